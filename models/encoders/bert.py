@@ -1,0 +1,109 @@
+"""A BERT network, as read from a sentence-transformers folder."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from tokenizers import CompiledTokenizer
+
+from models.encoders.tokens import compile_tokenizer
+from models.runtime import EncoderUnavailable
+
+FILES = ("config.json", "model.safetensors", "tokenizer.json", "1_Pooling/config.json")
+WORDS = "embeddings.word_embeddings.weight"
+POSITIONS = "embeddings.position_embeddings.weight"
+SEGMENTS = "embeddings.token_type_embeddings.weight"
+
+
+@dataclass(frozen=True, eq=False)
+class Bert:
+    weights: dict[str, np.ndarray]  # float32, under the names that transformers gives them
+    layers: int
+    heads: int
+    epsilon: float
+    mean_pooled: bool  # Otherwise the first token stands for the text.
+    tokenizer_definition: str
+
+    @property
+    def width(self) -> int:
+        return self.weights[WORDS].shape[1]
+
+    @cached_property
+    def tokenizer(self) -> CompiledTokenizer:
+        return compile_tokenizer(self.tokenizer_definition)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the numbers, not the files, so that a folder saved again by another library still matches."""
+        digest = hashlib.sha256(f"{self.layers} {self.heads} {self.epsilon} {self.mean_pooled}".encode())
+        for name in sorted(self.weights):
+            digest.update(self.weights[name].data)
+        return digest.hexdigest()
+
+    def embed(self, ids: np.ndarray) -> np.ndarray:
+        """The input of the first layer norm, for ids[texts, tokens]."""
+        embedded = self.weights[WORDS][ids]
+        embedded += self.weights[POSITIONS][: ids.shape[1]] + self.weights[SEGMENTS][0]
+        return embedded
+
+
+def read_bert(folder: Path) -> Bert:
+    try:
+        return _read(folder)
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise EncoderUnavailable(
+            f"Cannot use {folder} as an encoder: {error}. It must be the folder of a BERT-shaped "
+            f"sentence-transformers model, with {', '.join(FILES)}."
+        ) from error
+
+
+def _read(folder: Path) -> Bert:
+    if not folder.is_dir():
+        raise ValueError("there is no such folder")
+    if missing := [name for name in FILES if not (folder / name).is_file()]:
+        raise ValueError(f"it lacks {', '.join(missing)}")
+    config = json.loads((folder / "config.json").read_bytes())
+    for setting, supported in (("model_type", "bert"), ("hidden_act", "gelu")):
+        if config.get(setting) != supported:
+            raise ValueError(f"its {setting} is {config.get(setting)!r}, not {supported!r}")
+    if config.get("position_embedding_type", "absolute") != "absolute":
+        raise ValueError("its position embeddings are not absolute")
+    if any(folder.glob("*_Dense")):
+        raise ValueError("it has a dense layer after the pooling")
+    with safe_open(folder / "model.safetensors", "np") as stored:
+        weights = {
+            name: stored.get_tensor(name).astype(np.float32, copy=False)
+            for name in _weight_names(config["num_hidden_layers"])
+        }
+    return Bert(
+        weights=weights,
+        layers=config["num_hidden_layers"],
+        heads=config["num_attention_heads"],
+        epsilon=config["layer_norm_eps"],
+        mean_pooled=_is_mean_pooled(json.loads((folder / "1_Pooling/config.json").read_bytes())),
+        tokenizer_definition=(folder / "tokenizer.json").read_text(encoding="utf-8"),
+    )
+
+
+def _weight_names(layers: int) -> list[str]:
+    parts = [f"attention.self.{role}" for role in ("query", "key", "value")]
+    parts += ["attention.output.dense", "attention.output.LayerNorm"]
+    parts += ["intermediate.dense", "output.dense", "output.LayerNorm"]
+    modules = [
+        "embeddings.LayerNorm",
+        *(f"encoder.layer.{n}.{part}" for n in range(layers) for part in parts),
+    ]
+    return [WORDS, POSITIONS, SEGMENTS, *(f"{name}.{end}" for name in modules for end in ("weight", "bias"))]
+
+
+def _is_mean_pooled(pooling: dict) -> bool:
+    # sentence-transformers has written both {"pooling_mode": "mean"} and {"pooling_mode_mean_tokens": true}.
+    modes = [on if key == "pooling_mode" else key.split("_")[2] for key, on in pooling.items()
+             if key.startswith("pooling_mode") and on]  # fmt: skip
+    if modes not in (["mean"], ["cls"]):
+        raise ValueError(f"it pools by {modes}, not by the mean or the first token")
+    return modes == ["mean"]

@@ -1,0 +1,37 @@
+"""Encoders by name, and back from their files."""
+
+import json
+from pathlib import Path
+
+from models.encoders.base import MANIFEST, Encoder
+from models.encoders.bert import WORDS
+from models.encoders.sources import PUBLISHED, Source, load, load_folder
+from models.encoders.transformer import TransformerEncoder
+from models.runtime import EncoderUnavailable, Runtime
+
+# English vocabularies have about 30,000 tokens, and those that cover many languages over 100,000.
+_MULTILINGUAL_VOCABULARY = 100_000
+
+
+def pretrained(name_or_folder: str | Path, runtime: Runtime) -> TransformerEncoder:
+    """`accurate`, `multilingual`, or the folder of a BERT-shaped sentence-transformers model."""
+    if name_or_folder in PUBLISHED:
+        name = str(name_or_folder)
+        source = PUBLISHED[name]
+        bert = load(source, runtime)
+    else:
+        folder = Path(name_or_folder).expanduser().absolute()
+        if not folder.is_dir():
+            raise EncoderUnavailable(
+                f"There is no encoder {str(name_or_folder)!r}. Choose accurate, fast or multilingual, "
+                "or give the folder of a sentence-transformers model."
+            )
+        bert = load_folder(folder)
+        name, source = str(folder), Source(bert.digest, folder=str(folder))
+    return TransformerEncoder(name, source, bert.width, len(bert.weights[WORDS]) > _MULTILINGUAL_VOCABULARY)
+
+
+def restore(files: dict[str, bytes]) -> Encoder:
+    """The encoder whose `files()` these are. It reads no pretrained weights until it is used."""
+    kinds = {"transformer": TransformerEncoder.restore}
+    return kinds[json.loads(files[MANIFEST])["kind"]](files)

@@ -1,0 +1,108 @@
+"""The transformer encoders: `accurate`, `multilingual`, the user's own, and any of them fine-tuned."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, lru_cache
+from threading import Lock
+from typing import TYPE_CHECKING
+
+import numpy as np
+import safetensors.numpy
+
+from models.encoders.base import MANIFEST
+from models.encoders.bert import WORDS, Bert
+from models.encoders.sources import Source, load
+from models.encoders.windows import batches, split_into_windows
+from models.runtime import Runtime, map_in_threads
+from models.vectors import unit
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+    from tokenizers import CompiledTokenizer
+
+_TUNED = "tuned.safetensors"
+_FORMAT = b"int8 windows 1"  # Change it with anything here that changes a vector.
+_TEXTS_AT_ONCE = 16_384
+_TOKENS_PER_BATCH = 256  # The widest activations of a batch stay in the processor's cache.
+_building = Lock()
+
+
+@dataclass(frozen=True)
+class TransformerEncoder:
+    name: str
+    source: Source
+    dimensions: int
+    multilingual: bool
+    tuned: bytes = field(default=b"", repr=False)  # The weights that replace the source's, as safetensors.
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(_FORMAT + self.source.digest.encode() + self.tuned).hexdigest()
+
+    def encode(self, texts: Sequence[str], runtime: Runtime) -> np.ndarray:
+        vectors = np.empty((len(texts), self.dimensions), dtype=np.float32)
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            part = slice(start, start + _TEXTS_AT_ONCE)
+            vectors[part] = self._encode_part(texts[part], runtime)
+        return vectors
+
+    def _encode_part(self, texts: Sequence[str], runtime: Runtime) -> np.ndarray:
+        bert = load(self.source, runtime)
+        with _building:
+            session = _session(bert, self.tuned)
+        windows = split_into_windows(bert, texts, runtime.threads)
+        pooled = np.empty((len(windows.lengths), self.dimensions), dtype=np.float32)
+
+        def run(batch: np.ndarray) -> None:
+            pooled[batch] = session.run(None, {"embedded": bert.embed(windows.ids(batch))})[0]
+
+        map_in_threads(run, batches(windows.lengths, _TOKENS_PER_BATCH), runtime.threads)
+        return unit(windows.sum_by_text(pooled))
+
+    def network(self, runtime: Runtime) -> Bert:
+        return _with_tuned(load(self.source, runtime), self.tuned)
+
+    def tokenizer(self, runtime: Runtime) -> CompiledTokenizer:
+        return load(self.source, runtime).tokenizer
+
+    def token_embeddings(self, runtime: Runtime) -> np.ndarray:
+        return load(self.source, runtime).weights[WORDS]
+
+    def files(self) -> dict[str, bytes]:
+        manifest = {
+            "kind": "transformer",
+            "name": self.name,
+            "source": asdict(self.source),
+            "dimensions": self.dimensions,
+            "multilingual": self.multilingual,
+        }
+        return {MANIFEST: json.dumps(manifest).encode()} | ({_TUNED: self.tuned} if self.tuned else {})
+
+    @classmethod
+    def restore(cls, files: dict[str, bytes]) -> TransformerEncoder:
+        manifest = json.loads(files[MANIFEST])
+        return cls(
+            name=manifest["name"],
+            source=Source(**manifest["source"]),
+            dimensions=manifest["dimensions"],
+            multilingual=manifest["multilingual"],
+            tuned=files.get(_TUNED, b""),
+        )
+
+
+def _with_tuned(bert: Bert, tuned: bytes) -> Bert:
+    if not tuned:
+        return bert
+    changed = {name: weight.astype(np.float32) for name, weight in safetensors.numpy.load(tuned).items()}
+    return replace(bert, weights=bert.weights | changed)
+
+
+@lru_cache(maxsize=4)
+def _session(bert: Bert, tuned: bytes) -> InferenceSession:
+    from models.encoders.int8 import int8_session
+
+    return int8_session(_with_tuned(bert, tuned))

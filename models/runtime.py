@@ -1,0 +1,28 @@
+"""What a machine lends to a model: it changes the speed, never the result."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    threads: int = 1
+    encoder_folder: Path | None = None
+
+
+class EncoderUnavailable(Exception):
+    """The encoder's weights cannot be had. The message says what to do."""
+
+
+def map_in_threads(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
+    """Results in the order of the tasks. Pays only for work that releases the GIL."""
+    if threads <= 1 or len(tasks) <= 1:
+        return [work(task) for task in tasks]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, tasks))
