@@ -1,0 +1,107 @@
+"""CSV, TSV and plain text."""
+
+import csv
+import io
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from worker.errors import Refused
+from worker.reading import limits
+from worker.reading.header import SEARCHED_ROWS, count_known, find_header, header_names
+from worker.reading.lines import TextFile, cut_short
+from worker.reading.table import Row, Table, Unreadable
+
+# Under a header of one name, a comma is part of the text.
+NO_SEPARATOR = "\uffff"
+SEPARATORS = (NO_SEPARATOR, ",", "\t", ";", "|")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    padded: bool  # a space follows each separator
+    header_line: int
+    names: list[str]
+    known: int
+    regular: bool  # its first lines all have the same few fields
+
+
+def find_layout(file: TextFile, known: Collection[str]) -> Layout:
+    lines = list(islice(io.StringIO(file.start(), newline=""), SEARCHED_ROWS))
+    csv.field_size_limit(2 * limits.ROW_CHARACTERS)
+    layouts = [layout for separator in SEPARATORS if (layout := _layout(lines, separator, known))]
+    if not layouts:
+        raise Refused("the file is empty, or starts with blank lines only: it has no header row.")
+    return max(layouts, key=lambda layout: (layout.known, layout.regular, len(layout.names)))
+
+
+def delimited_table(file: TextFile, layout: Layout) -> Table:
+    return Table(layout.names, partial(_rows, file, layout))
+
+
+def line_table(file: TextFile) -> Table:
+    def rows(columns: Sequence[int]) -> Iterator[Row]:
+        for number, line in enumerate(file.lines(), 1):
+            yield number, [line.rstrip("\r\n")] * len(columns)
+
+    return Table(["text"], rows)
+
+
+def _layout(lines: list[str], separator: str, known: Collection[str]) -> Layout | None:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    numbered = [(reader.line_num, row) for row in reader]
+    rows = [row for _, row in numbered]
+    index = find_header(rows, known)
+    if index is None:
+        return None
+    line, header = numbered[index]
+    regular = len(header) > 1 and all(len(row) == len(header) for row in rows[index:] if row)
+    padded = f"{separator} " in lines[line - 1]
+    return Layout(separator, padded, line, header_names(header), count_known(header, known), regular)
+
+
+class _Feed:
+    """Hands lines to the CSV parser, keeping the last one and the size of the row so far."""
+
+    def __init__(self, file: TextFile, skipped: int) -> None:
+        self.lines = islice(file.lines(), skipped, None)
+        self.last = ""
+        self.row_size = 0
+        self.row_line = skipped + 1
+
+    def __iter__(self) -> Iterator[str]:
+        for self.last in self.lines:
+            self.row_size += len(self.last)
+            if self.row_size > limits.ROW_CHARACTERS:
+                raise limits.row_too_long(self.row_line)
+            yield self.last
+
+
+def _rows(file: TextFile, layout: Layout, columns: Sequence[int]) -> Iterator[Row]:
+    feed = _Feed(file, layout.header_line)
+    reader = csv.reader(feed, delimiter=layout.separator, skipinitialspace=layout.padded, strict=True)
+    width = len(layout.names)
+    while True:
+        line = feed.row_line
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if feed.row_size > len(feed.last) or "end of data" in str(error):
+                raise Refused(
+                    f"a quote in the row at line {line} is never closed. Close it, or if the file is "
+                    "truncated, export it again."
+                ) from None
+            # As in `"Save" is grey`, from a writer that quotes nothing.
+            cells = feed.last.rstrip("\r\n").split(layout.separator)
+        feed.row_size, feed.row_line = 0, layout.header_line + reader.line_num + 1
+        if len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip()):
+            yield line, [cells[column] for column in columns]
+        elif "".join(cells).strip("\0\x1a \t\xa0"):
+            if len(cells) < width and not feed.last.endswith(("\n", "\r")):
+                raise cut_short(line)
+            cause = f"{len(cells)} fields where the header has {width}"
+            yield line, Unreadable(cause, layout.separator.join(cells[:50]))
