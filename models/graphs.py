@@ -1,5 +1,6 @@
 """Small onnxruntime graphs, written a node at a time."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import onnxruntime
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 FUSED = "com.microsoft"  # The domain of onnxruntime's fused operators.
+UNSIGNED_ZERO = np.uint8(128)
 
 
 class Graph:
@@ -36,10 +38,30 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_mem_pattern = False  # Shapes change with each call.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        # Left to itself it fuses Add and LayerNormalization into an operator five times slower than the two.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
     def _constant(self, value: np.ndarray | np.generic) -> str:
         name = f"constant{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
+
+
+def unsigned(levels: np.ndarray) -> np.ndarray:
+    """int8 as the left side of an integer product, whose zero point is UNSIGNED_ZERO."""
+    return levels.view(np.uint8) ^ UNSIGNED_ZERO
+
+
+def right_side(levels: np.ndarray) -> tuple[np.ndarray, np.generic]:
+    """int8 and its zero point, in the quickest form that this processor multiplies exactly."""
+    return (levels, np.int8(0)) if signed_products_are_exact() else (unsigned(levels), UNSIGNED_ZERO)
+
+
+@cache
+def signed_products_are_exact() -> bool:
+    """x86 without VNNI adds uint8 x int8 products in 16 bits, which saturate."""
+    left, right = np.full((16, 64), 255, dtype=np.uint8), np.full((64, 16), 127, dtype=np.int8)
+    graph = Graph()
+    product = graph.node("MatMulInteger", graph.input("left", np.uint8, [16, 64]), right)
+    return bool((graph.session(product).run(None, {"left": left})[0] == 255 * 127 * 64).all())

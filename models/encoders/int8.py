@@ -8,56 +8,60 @@ import numpy as np
 from onnxruntime import InferenceSession
 
 from models.encoders.bert import Bert
-from models.graphs import FUSED, Graph
+from models.graphs import FUSED, UNSIGNED_ZERO, Graph, right_side
+
+_GELU_DIP = 0.17  # GELU is never below minus this.
 
 
 def int8_session(bert: Bert) -> InferenceSession:
-    """Takes "embedded", the result of `Bert.embed`, and gives one pooled row per text."""
+    """Takes "embedded", the result of `Bert.embed`, and gives the last layer's states in the same shape."""
     graph = Graph()
     embedded = graph.input("embedded", np.float32, ["texts", "tokens", bert.width])
-    scale, shift = (bert.weights[f"embeddings.LayerNorm.{end}"] for end in ("weight", "bias"))
-    hidden = graph.node("LayerNormalization", embedded, scale, shift, epsilon=bert.epsilon)
+    hidden = _normalise(graph, bert, "embeddings", embedded)
     for number in range(bert.layers):
         hidden = _layer(graph, bert, f"encoder.layer.{number}", hidden)
-    if bert.mean_pooled:
-        return graph.session(graph.node("ReduceMean", hidden, np.array([1]), keepdims=0))
-    return graph.session(graph.node("Gather", hidden, np.int64(0), axis=1))
+    return graph.session(hidden)
 
 
 def _layer(graph: Graph, bert: Bert, layer: str, hidden: str) -> str:
-    def weight(part: str) -> np.ndarray:
-        return bert.weights[f"{layer}.{part}.weight"]
+    def product(part: str, rows: tuple[str, str]) -> str:
+        return _product(graph, *rows, bert.weights[f"{layer}.{part}.weight"])
 
     def bias(part: str) -> np.ndarray:
         return bert.weights[f"{layer}.{part}.bias"]
 
-    def project_and_add(block: str, inner: str, skipped: str) -> str:
-        (projected,) = _products(graph, inner, [weight(f"{block}.dense")])
-        constants = weight(f"{block}.LayerNorm"), bias(f"{block}.LayerNorm"), bias(f"{block}.dense")
-        return graph.node(
-            "SkipLayerNormalization", projected, skipped, *constants, epsilon=bert.epsilon, domain=FUSED
-        )
+    def close(block: str, inner: tuple[str, str], skipped: str) -> str:
+        projected = graph.node("Add", product(f"{block}.dense", inner), bias(f"{block}.dense"))
+        return _normalise(graph, bert, f"{layer}.{block}", graph.node("Add", projected, skipped))
 
     roles = [f"attention.self.{role}" for role in ("query", "key", "value")]
-    projections = _products(graph, hidden, [weight(role) for role in roles])
+    rows = _quantise(graph, hidden)
+    projections = [product(role, rows) for role in roles]
     biases = np.concatenate([bias(role) for role in roles])
     context = graph.node("MultiHeadAttention", *projections, biases, num_heads=bert.heads, domain=FUSED)
-    hidden = project_and_add("attention.output", context, hidden)
-    (widened,) = _products(graph, hidden, [weight("intermediate.dense")])
+    hidden = close("attention.output", _quantise(graph, context), hidden)
+    widened = product("intermediate.dense", _quantise(graph, hidden))
     activated = graph.node("BiasGelu", widened, bias("intermediate.dense"), domain=FUSED)
-    return project_and_add("output", activated, hidden)
+    return close("output", _quantise(graph, activated, dip=_GELU_DIP), hidden)
 
 
-def _products(graph: Graph, rows: str, matrices: list[np.ndarray]) -> list[str]:
-    """rows @ matrix.T for each matrix, in int8."""
-    largest = graph.node("ReduceMax", graph.node("Abs", rows), np.array([-1]))
-    step = graph.node("Mul", graph.node("Max", largest, np.float32(1e-12)), np.float32(1 / 127))
-    levels = graph.node("QuantizeLinear", graph.node("Div", rows, step), np.float32(1), np.uint8(128))
-    products = []
-    for matrix in matrices:
-        steps = np.abs(matrix).max(axis=1, initial=1e-12) / 127
-        weights = np.rint(matrix / steps[:, None]).astype(np.int8).T
-        products.append(
-            graph.node("MatMulIntegerToFloat", levels, weights, step, steps, np.uint8(128), domain=FUSED)
-        )
-    return products
+def _normalise(graph: Graph, bert: Bert, block: str, rows: str) -> str:
+    scale, shift = (bert.weights[f"{block}.LayerNorm.{end}"] for end in ("weight", "bias"))
+    return graph.node("LayerNormalization", rows, scale, shift, epsilon=bert.epsilon)
+
+
+def _quantise(graph: Graph, rows: str, dip: float | None = None) -> tuple[str, str]:
+    """Levels, and each token's step between levels. A known lower bound, -dip, saves a pass."""
+    largest = graph.node("ReduceMax", rows if dip else graph.node("Abs", rows), np.array([-1]))
+    largest = graph.node("Max", largest, np.float32(dip or 1e-12))
+    scaled = graph.node("Mul", rows, graph.node("Div", np.float32(127), largest))
+    levels = graph.node("QuantizeLinear", scaled, np.float32(1), UNSIGNED_ZERO)
+    return levels, graph.node("Mul", largest, np.float32(1 / 127))
+
+
+def _product(graph: Graph, levels: str, token_steps: str, matrix: np.ndarray) -> str:
+    """rows @ matrix.T, with one step for each output of the matrix."""
+    steps = np.abs(matrix).max(axis=1, initial=1e-12) / 127
+    weights, zero = right_side(np.rint(matrix / steps[:, None]).astype(np.int8).T)
+    operands = levels, weights, np.float32(1), steps, UNSIGNED_ZERO, zero
+    return graph.node("Mul", graph.node("MatMulIntegerToFloat", *operands, domain=FUSED), token_steps)

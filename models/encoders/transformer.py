@@ -58,7 +58,8 @@ class TransformerEncoder:
         pooled = np.empty((len(windows.lengths), self.dimensions), dtype=np.float32)
 
         def run(batch: np.ndarray) -> None:
-            pooled[batch] = session.run(None, {"embedded": bert.embed(windows.ids(batch))})[0]
+            (hidden,) = session.run(None, {"embedded": bert.embed(windows.ids(batch))})
+            pooled[batch] = hidden.mean(axis=1) if bert.mean_pooled else hidden[:, 0]
 
         map_in_threads(run, batches(windows.lengths, _TOKENS_PER_BATCH), runtime.threads)
         return unit(windows.sum_by_text(pooled))
