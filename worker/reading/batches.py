@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from worker.errors import Refused
+from worker.reading.arrays import arrow_array
 
 BATCH_ROWS = 50_000
 BATCH_CHARACTERS = 16_000_000
@@ -76,5 +77,5 @@ def unless_mostly_rejected(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
 
 def _table(values: list[Any], schema: pa.Schema) -> pa.Table:
     width = len(schema)
-    columns = [pa.array(values[index::width], field.type) for index, field in enumerate(schema)]
+    columns = [arrow_array(values[index::width], field.type) for index, field in enumerate(schema)]
     return pa.Table.from_arrays(columns, schema=schema)

@@ -42,7 +42,7 @@ ID_PAIRS = [
     (stem + first, stem + second) for stem in ("qid", "id", "itemid") for first, second in ("12", "ab")
 ] + [("leftid", "rightid")]
 DUPLICATE_OF = _names("duplicateof duplicateofid duplicateid dupeof dupof")
-LABELS = (_names("isduplicate isdup"), _names("label duplicate same match verdict"))
+LABELS = (_names("isduplicate isdup"), _names("label duplicate same match verdict correct confirmed"))
 PAIR_SIDES = frozenset(name for pair in TEXT_PAIRS + ID_PAIRS for name in pair)
 KNOWN = PAIR_SIDES.union(*IDS, *CREATED, *LABELS, TITLES, TEXTS, BODIES, DUPLICATE_OF, {"scope"})
 OTHERS_ID = re.compile(r"(user|author|customer|tenant|account|org|course|product|project|category)id")
@@ -106,6 +106,10 @@ def pair_columns(names: Sequence[str], options: ReadOptions, labelled: bool) -> 
             'Name it with --label-column, or say that every pair is a duplicate with --label-column ""',
         )
     return PairColumns(kind, left, right, label)
+
+
+def named_column(names: Sequence[str], name: str, option: str) -> int:
+    return _Header(names).named(name, option)
 
 
 class _Header:

@@ -72,11 +72,12 @@ class _Feed:
         self.row_line = skipped + 1
 
     def __iter__(self) -> Iterator[str]:
-        for self.last in self.lines:
-            self.row_size += len(self.last)
+        for line in self.lines:
+            self.last = line
+            self.row_size += len(line)
             if self.row_size > limits.ROW_CHARACTERS:
                 raise limits.row_too_long(self.row_line)
-            yield self.last
+            yield line
 
 
 def _rows(file: TextFile, layout: Layout, columns: Sequence[int]) -> Iterator[Row]:

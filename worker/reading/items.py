@@ -109,6 +109,15 @@ def items_from_records(records: Sequence[dict[str, Any]], options: ReadOptions) 
     return ItemStream(record_table(lambda: enumerate(records, 1)), options, "api")
 
 
+def read_sql_items(
+    url: str, query: str, options: ReadOptions, updated_column: str | None = None, watermark: Any = None
+) -> ItemStream:
+    """`watermark` is the stream's attribute of that name from the last read that was loaded."""
+    from worker.reading.sql import sql_items
+
+    return sql_items(url, query, options, updated_column, watermark)
+
+
 def _body(cells: Sequence[Any]) -> str | None:
     parts = [text for text in map(as_text, cells) if not is_blank(text)]
     return as_text("\n".join(parts)) or None
