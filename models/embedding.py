@@ -1,0 +1,79 @@
+"""One vector a text: its meaning where the encoder knows it, its spelling where not, or a mix of both."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from models.cleaning import clean
+from models.encoders.base import Encoder
+from models.language import ENGLISH, language_of
+from models.ngrams import sketch, tfidf
+from models.runtime import Runtime
+from models.tables import Tables
+from models.vectors import quantise, unit
+
+_RULES = "1"  # Change it with anything that changes a vector: cleaning, language, n-grams, the mix.
+_TEXTS_AT_ONCE = 16_384
+_NGRAM_TEXTS_AT_ONCE = 512
+
+# The share of spelling in a vector, by language: English, doubtful, foreign, wordless.
+_SPELLING = np.array([0, 0.5, 1, 1], np.float32)
+_SPELLING_IF_MULTILINGUAL = np.array([0, 0.5, 0.5, 1], np.float32)
+# Long texts share names, codes and stack traces, which an encoder blurs.
+_LONG = (200, 400)
+_SPELLING_IF_LONG = 0.3
+# Paraphrases share about half of their n-grams, where an encoder gives them 0.8. A component that all
+# vectors of spelling have in common lifts their cosines to that scale, so that one cut serves both.
+LIFT = 0.5
+
+
+class Mix(NamedTuple):
+    """The shares of each text's vector. They add up to 1."""
+
+    meaning: np.ndarray
+    spelling: np.ndarray
+    common: np.ndarray
+
+
+def mix_of(languages: np.ndarray, lengths: np.ndarray, multilingual: bool) -> Mix:
+    unknown = (_SPELLING_IF_MULTILINGUAL if multilingual else _SPELLING)[languages]
+    long = np.interp(lengths, _LONG, (0, _SPELLING_IF_LONG)).astype(np.float32) * (languages == ENGLISH)
+    return Mix(1 - unknown - long, unknown * (1 - LIFT) + long, unknown * LIFT)
+
+
+def vector_versions(encoder: Encoder, tables: Tables) -> tuple[str, str]:
+    """The first is for vectors of meaning alone, which outlive a refit that finds the same boilerplate."""
+    prefix = f"{_RULES}-{encoder.digest[:16]}"
+    return f"{prefix}-{tables.cleaning_digest[:16]}", f"{prefix}-{tables.digest[:16]}"
+
+
+def embed(
+    texts: Sequence[str], encoder: Encoder, tables: Tables, runtime: Runtime
+) -> tuple[np.ndarray, np.ndarray]:
+    vectors = np.empty((len(texts), encoder.dimensions), np.int8)
+    versions = np.empty(len(texts), np.uint8)
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        part = slice(start, start + _TEXTS_AT_ONCE)
+        lowered = [clean(text, tables.boilerplate).lower() for text in texts[part]]
+        languages = np.array([language_of(text, tables.known_words) for text in lowered])
+        mix = mix_of(languages, np.array([len(text) for text in lowered]), encoder.multilingual)
+        vectors[part] = quantise(_mixed(lowered, mix, encoder, tables, runtime))
+        versions[part] = mix.spelling > 0
+    return vectors, versions
+
+
+def _mixed(texts: list[str], mix: Mix, encoder: Encoder, tables: Tables, runtime: Runtime) -> np.ndarray:
+    rows = np.zeros((len(texts), encoder.dimensions), np.float32)
+    known = np.flatnonzero(mix.meaning > 0)
+    if len(known):
+        rows[known] = encoder.encode([texts[row] for row in known.tolist()], runtime)
+    common = unit(np.where(np.bitwise_count(np.arange(encoder.dimensions)) % 2, 1, -1)[None])
+    spelt = np.flatnonzero(mix.spelling > 0)
+    for start in range(0, len(spelt), _NGRAM_TEXTS_AT_ONCE):
+        part = spelt[start : start + _NGRAM_TEXTS_AT_ONCE]
+        spelling = sketch(tfidf([texts[row] for row in part], tables.ngram_idf), encoder.dimensions)
+        spelling = unit(spelling - (spelling * common).sum(axis=1, keepdims=True) * common)
+        of_meaning, of_spelling, of_common = (np.sqrt(share[part, None]) for share in mix)
+        rows[part] = of_meaning * rows[part] + of_spelling * spelling + of_common * common
+    return rows

@@ -1,0 +1,107 @@
+"""Pairs that read alike but ask different things. Cosines are blind to these, so rules look for them."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from models.alignment import Alignment
+from models.pairs import Pairs
+from models.word_order import swapped_words
+from models.words import Role
+
+POSSIBLE_SHARE = 0.5  # Of the threshold: from here a pair is a possible duplicate.
+_HELD_SHARE = 0.7  # Of the threshold: the most that a look-alike can score.
+
+_LONG_RUN = 20  # Words in a row.
+_UNSPACED_SHARE = 0.4  # Of a word, for one character of Chinese, Japanese or Thai.
+
+
+class Difference(IntEnum):
+    NONE = 0
+    OPTIONS = 1
+    PASSAGE = 2  # A long run of words is shared, and the rest is not.
+    NUMBERS = 3
+    SYMBOLS = 4
+    NEGATION = 5
+    ORDER = 6
+    ASKING = 7  # When and where, to and from.
+    WORDS = 8  # A word or a short name is replaced.
+
+
+def differences(pairs: Pairs) -> np.ndarray:
+    """The first kind of Difference that each pair shows."""
+    return pairs.in_batches(differences_in_batch)
+
+
+def hold_back(probabilities: np.ndarray, held: np.ndarray, threshold: float) -> np.ndarray:
+    """Turn the flags among `held` into possible duplicates, keeping their order."""
+    possible, most = threshold * POSSIBLE_SHARE, threshold * _HELD_SHARE
+    return np.where(held, np.interp(probabilities, (0, possible, 1), (0, possible, most)), probabilities)
+
+
+def missing_words(words: Alignment) -> np.ndarray:
+    """[pair, side]: the content words that the other text lacks, where a syllable is part of a word."""
+    tokens = np.flatnonzero(words.missing & (words.role == Role.CONTENT))
+    return words.total(tokens, np.where(words.trait("unspaced", tokens), _UNSPACED_SHARE, 1))
+
+
+def differences_in_batch(pairs: Pairs) -> np.ndarray:
+    words = pairs.alignment
+    missing, content = words.missing_counts, missing_words(words)
+    options = pairs.reading.options[pairs.rows]
+    little_else = (content.max(axis=1) <= 2) & (missing[Role.LIGHT].min(axis=1) <= 1)
+    same_content = content.sum(axis=1) == 0
+    negated = words.role_counts[Role.NEGATION] > 0
+    found = {
+        Difference.OPTIONS: options.all(axis=1)
+        & (options[:, 0] != options[:, 1])
+        & missing[Role.CONTENT :].any(axis=(0, 2)),
+        Difference.PASSAGE: _differ_beside_long_run(words),
+        Difference.NUMBERS: _numbers_differ(words),
+        Difference.SYMBOLS: missing[Role.SYMBOL].any(axis=1),
+        Difference.NEGATION: (negated[:, 0] != negated[:, 1])
+        | (missing[Role.NEGATION].any(axis=1) & little_else),
+        Difference.ORDER: _order_differs(words, content),
+        Difference.ASKING: same_content & (missing[Role.ASKING].all(axis=1) | _direction_differs(words)),
+        Difference.WORDS: little_else & content.all(axis=1) & _in_one_place(words, content),
+    }
+    return np.select(list(found.values()), list(found), Difference.NONE).astype(np.uint8)
+
+
+def _having(words: Alignment, tokens: np.ndarray, stem: str) -> np.ndarray:
+    return words.total(tokens[words.stem[tokens] == words.lexicon.stems.get(stem, -1)])
+
+
+def _numbers_differ(words: Alignment) -> np.ndarray:
+    """A 1 that only one text has is no difference: "one month" is "a month"."""
+    numbers = words.missing_counts[Role.NUMBER]
+    tokens = np.flatnonzero(words.missing & (words.role == Role.NUMBER))
+    return numbers.all(axis=1) | (numbers > _having(words, tokens, "1")).any(axis=1)
+
+
+def _direction_differs(words: Alignment) -> np.ndarray:
+    tokens = np.flatnonzero(words.missing & (words.role == Role.LIGHT))
+    towards, away = _having(words, tokens, "to") > 0, _having(words, tokens, "from") > 0
+    return (towards & away[:, ::-1]).any(axis=1) & (words.missing_counts[Role.LIGHT].sum(axis=1) == 2)
+
+
+def _differ_beside_long_run(words: Alignment) -> np.ndarray:
+    """Each text goes on in its own way after a shared start, or before a shared end."""
+    run = words.shared_ends.sum(axis=1)
+    missing = words.missing_counts[Role.CONTENT]
+    return (run >= _LONG_RUN) & (missing.min(axis=1) >= 1) & (missing.max(axis=1) > 2)
+
+
+def _in_one_place(words: Alignment, content: np.ndarray) -> np.ndarray:
+    """One word for another anywhere, or up to two for two with the rest in place."""
+    between = words.lengths - words.shared_ends.sum(axis=1)[:, None]
+    return (content.max(axis=1) <= 1) | (between <= words.missing_counts[Role.CONTENT] + 1).all(axis=1)
+
+
+def _order_differs(words: Alignment, content: np.ndarray) -> np.ndarray:
+    paired = np.flatnonzero((words.partner >= 0) & (words.slot & 1 == 0))
+    out_of_order = paired[1:][np.diff(words.partner[paired]) < 0]
+    suspects = (words.total(out_of_order)[:, 0] > 0) & (content.max(axis=1) <= 1)
+    result = np.zeros(len(suspects), bool)
+    result[suspects] = [swapped_words(words, pair) is not None for pair in np.flatnonzero(suspects).tolist()]
+    return result

@@ -1,0 +1,115 @@
+"""A model version: everything that decides a flag."""
+
+from __future__ import annotations
+
+import io
+import json
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from models import embedding
+from models.corpus import Corpus
+from models.encoders import registry as encoders
+from models.encoders.base import Encoder
+from models.lookalikes import POSSIBLE_SHARE
+from models.pairs import Pairs
+from models.reasons import reasons
+from models.runtime import Runtime
+from models.scorers import builtin
+from models.scorers import registry as scorers
+from models.scorers.base import Scorer
+from models.search import NEIGHBOURS
+from models.tables import Tables, fit_tables
+
+# The cosine that a neighbour needs to be worth scoring, at these ranks and in between.
+_RANKS, _LEAST_COSINES = (0, 2, 5), (0.5, 0.65, 0.75)
+
+
+@dataclass(frozen=True)
+class Model:
+    encoder: Encoder
+    tables: Tables
+    scorer: Scorer
+    threshold: float
+
+    @property
+    def kind(self) -> str:
+        return self.scorer.kind
+
+    @property
+    def possible_threshold(self) -> float:
+        return self.threshold * POSSIBLE_SHARE
+
+    @property
+    def vector_versions(self) -> tuple[str, ...]:
+        """A stored vector serves any model that lists its version."""
+        return embedding.vector_versions(self.encoder, self.tables)
+
+    def embed(self, texts: Sequence[str], runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
+        """Each text's int8 vector, and its place in `vector_versions`."""
+        return embedding.embed(texts, self.encoder, self.tables, runtime)
+
+    def worth_scoring(self, similarities: np.ndarray) -> np.ndarray:
+        """For rows of neighbours' cosines, best first. The rest count as probability 0."""
+        ranks = np.minimum(np.arange(similarities.shape[1]), NEIGHBOURS)
+        return similarities >= np.interp(ranks, _RANKS, _LEAST_COSINES).astype(np.float32)
+
+    def pairs(self, corpus: Corpus, left: np.ndarray, right: np.ndarray, runtime: Runtime) -> Pairs:
+        left, right = np.asarray(left, np.int64), np.asarray(right, np.int64)
+        return Pairs(corpus, left, right, self.encoder, self.tables, runtime)
+
+    def judge(self, corpus: Corpus, left: np.ndarray, right: np.ndarray, runtime: Runtime) -> np.ndarray:
+        """The probability that each pair is a duplicate: 1 for identical texts, 0 if one is blank."""
+        if not len(left):
+            return np.empty(0, np.float32)
+        pairs = self.pairs(corpus, left, right, runtime)
+        probabilities = np.array(self.scorer.predict(pairs), np.float32)
+        identity = pairs.reading.identity
+        probabilities[identity[pairs.left] == identity[pairs.right]] = 1
+        probabilities[(pairs.reading.length[pairs.rows] == 0).any(axis=1)] = 0
+        return probabilities
+
+    def explain(self, corpus: Corpus, left: np.ndarray, right: np.ndarray) -> list[str]:
+        """For a moderator: what is the same, or what differs. It reads no weights of the encoder."""
+        batches = self.pairs(corpus, left, right, Runtime()).batches()
+        return [reason for batch in batches for reason in reasons(batch)]
+
+    def to_bytes(self) -> bytes:
+        files = {
+            "model.json": json.dumps({"kind": self.kind, "threshold": float(self.threshold)}).encode(),
+            "tables.npz": self.tables.to_bytes(),
+            **{f"encoder/{name}": data for name, data in self.encoder.files().items()},
+            **{f"scorer/{name}": data for name, data in self.scorer.files().items()},
+        }
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, data in files.items():  # A ZipInfo has no date, so equal models give equal bytes.
+                archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Model:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+
+        def folder(prefix: str) -> dict[str, bytes]:
+            return {
+                name.removeprefix(prefix): file for name, file in files.items() if name.startswith(prefix)
+            }
+
+        manifest = json.loads(files["model.json"])
+        return cls(
+            encoders.restore(folder("encoder/")),
+            Tables.from_bytes(files["tables.npz"]),
+            scorers.restore(manifest["kind"], folder("scorer/")),
+            manifest["threshold"],
+        )
+
+
+def fit_builtin(sample_texts: Sequence[str], encoder: Encoder, runtime: Runtime) -> Model:
+    """The model that needs no labels. The sample may be of any size, even empty."""
+    tables = fit_tables(sample_texts, encoder.tokenizer(runtime).get_vocab())
+    return Model(encoder, tables, builtin.for_encoder(encoder), builtin.THRESHOLD)

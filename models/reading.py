@@ -1,0 +1,75 @@
+"""A corpus as one model reads it. Each text is read once, when a pair first needs it."""
+
+import numpy as np
+
+from models.cleaning import OPTION, clean
+from models.corpus import Corpus
+from models.encoders.base import Encoder
+from models.encoders.tokens import tokenize
+from models.language import language_of
+from models.lexicon import Lexicon
+from models.runtime import Runtime
+from models.tables import Tables
+from models.text import fold
+from models.vectors import quantise
+
+_WORDS_AT_ONCE = 8192
+_LONGEST_WORD = 40
+
+
+class Reading:
+    """Its arrays have a row for every text of the corpus, which holds once `read` has seen that row."""
+
+    def __init__(self, texts: list[str], tables: Tables) -> None:
+        self.tables = tables
+        self.lexicon = Lexicon(tables.known_words)
+        self.cleaned = np.empty(len(texts), object)
+        self.encoded = np.empty(len(texts), object)
+        self.identity = np.zeros(len(texts), np.int64)  # Equal for identical texts.
+        self.length = np.zeros(len(texts), np.int32)
+        self.language = np.zeros(len(texts), np.uint8)
+        self.has_body = np.zeros(len(texts), bool)
+        self.options = np.zeros(len(texts), np.int64)  # A hash of them; 0 if there are none.
+        self._texts = texts
+        self._is_read = np.zeros(len(texts), bool)
+        self._word_vectors = np.empty((0, 0), np.int8)
+
+    @staticmethod
+    def of(corpus: Corpus, tables: Tables) -> "Reading":
+        if tables.digest not in corpus.readings:
+            corpus.readings[tables.digest] = Reading(corpus.texts, tables)
+        return corpus.readings[tables.digest]
+
+    def read(self, rows: np.ndarray) -> None:
+        wanted = np.zeros_like(self._is_read)
+        wanted[rows] = True
+        rows = np.flatnonzero(wanted & ~self._is_read)
+        texts = [self._texts[row] for row in rows.tolist()]
+        cleaned = [clean(text, self.tables.boilerplate) for text in texts]
+        self.cleaned[rows] = np.array(cleaned, object)
+        self.encoded[rows] = np.array([self.lexicon.encode(text) for text in cleaned], object)
+        self.identity[rows] = [hash(fold(text)) for text in texts]
+        self.length[rows] = [len(text) for text in cleaned]
+        self.language[rows] = [language_of(text.lower(), self.tables.known_words) for text in cleaned]
+        self.has_body[rows] = ["\n" in text for text in cleaned]
+        self.options[rows] = [
+            hash(text.partition(OPTION)[2].lower()) if OPTION in text else 0 for text in cleaned
+        ]
+        self._is_read[rows] = True
+
+    def word_vectors(self, encoder: Encoder, runtime: Runtime) -> np.ndarray:
+        """For each word of the lexicon, the sum of its tokens' embeddings."""
+        from scipy.sparse import csr_array
+
+        words, done = self.lexicon.words, len(self._word_vectors)
+        if done < len(words):
+            table, parts = encoder.token_embeddings(runtime), [self._word_vectors] if done else []
+            for start in range(done, len(words), _WORDS_AT_ONCE):
+                part = [word[:_LONGEST_WORD].lower() for word in words[start : start + _WORDS_AT_ONCE]]
+                ids, offsets = tokenize(encoder.tokenizer(runtime), part, runtime.threads)
+                tokens = csr_array(
+                    (np.ones(len(ids), np.float32), ids, offsets), shape=(len(part), len(table))
+                )
+                parts.append(quantise(tokens @ table))
+            self._word_vectors = np.concatenate(parts)
+        return self._word_vectors

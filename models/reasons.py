@@ -1,0 +1,93 @@
+"""What is the same in a pair, or what differs, in words for a moderator."""
+
+import numpy as np
+
+from models.alignment import Alignment
+from models.cleaning import OMITTED
+from models.language import FOREIGN
+from models.lookalikes import Difference, differences_in_batch
+from models.pairs import Pairs
+from models.word_order import swapped_words
+from models.words import Role
+
+_MOST_WORDS = 4
+_LONGEST_WORD = 30
+_ANY_CONTENT = (Role.CONTENT, Role.NUMBER, Role.SYMBOL, Role.NEGATION)
+
+# How each kind is named, and the roles of the words that are quoted.
+_NAMED = {
+    Difference.OPTIONS: ("options differ", _ANY_CONTENT),
+    Difference.PASSAGE: ("a long passage is shared, but the rest differs", (Role.CONTENT,)),
+    Difference.NUMBERS: ("numbers differ", (Role.NUMBER,)),
+    Difference.SYMBOLS: ("symbols differ", (Role.SYMBOL,)),
+    Difference.NEGATION: ("negation differs", (Role.NEGATION,)),
+    Difference.ASKING: ("the question differs", (Role.ASKING, Role.LIGHT)),
+    Difference.WORDS: ("same but for the words", (Role.CONTENT,)),
+    Difference.NONE: ("", (Role.CONTENT,)),
+}
+_QUOTED = np.array([[role in _NAMED.get(kind, ("", ()))[1] for role in Role] for kind in Difference])
+
+
+def reasons(pairs: Pairs) -> list[str]:
+    words, reading = pairs.alignment, pairs.reading
+    kinds = differences_in_batch(pairs)
+    quotes = _quotes(words, np.flatnonzero(words.missing & _QUOTED[kinds[words.slot >> 1], words.role]))
+    sameness = _sameness(pairs)
+    openings = np.where(
+        (reading.language[pairs.rows] >= FOREIGN).any(axis=1), "similar wording", "similar meaning"
+    )
+    result = []
+    for pair, (kind, ones, others) in enumerate(zip(kinds.tolist(), quotes[::2], quotes[1::2], strict=True)):
+        if kind == Difference.ORDER:
+            result.append(
+                "order differs: {} and {} change places".format(*swapped_words(words, pair) or ("", ""))
+            )
+        elif kind:
+            result.append(f"{_NAMED[kind][0]}: {_contrast(ones, others)}")
+        elif ones and others:
+            result.append(f"{openings[pair]}; words differ: {ones}, {others}")
+        elif ones or others:
+            result.append(f"same key words, and one adds: {ones or others}")
+        else:
+            result.append(sameness[pair])
+    return result
+
+
+def _contrast(ones: str, others: str) -> str:
+    return f"{ones}, {others}" if ones and others else f"{ones or others} in only one"
+
+
+def _quotes(words: Alignment, tokens: np.ndarray) -> list[str]:
+    """For each slot, the first few of its `tokens`."""
+    unspaced = words.trait("unspaced", tokens)
+    follows = np.append(False, unspaced[1:] & unspaced[:-1] & (np.diff(tokens) == 1))[: len(tokens)]
+    quotes, counts = [""] * words.lengths.size, [0] * words.lengths.size
+    for slot, word, joins in zip(
+        words.slot[tokens].tolist(), words.spelling(tokens), follows.tolist(), strict=True
+    ):
+        counts[slot] += 0 if joins and counts[slot] and len(quotes[slot]) < _LONGEST_WORD else 1
+        if counts[slot] <= _MOST_WORDS:
+            shown = "(the middle of a long text)" if word[0] == OMITTED else word[:_LONGEST_WORD]
+            quotes[slot] += shown if joins or not quotes[slot] else f" {shown}"
+        elif not quotes[slot].endswith("…"):
+            quotes[slot] += " …"
+    return quotes
+
+
+def _sameness(pairs: Pairs) -> list[str]:
+    """How each pair would be described if no key word were missing."""
+    words, reading = pairs.alignment, pairs.reading
+    typos = words.total(np.flatnonzero(words.misspelt)).max(axis=1)
+    reworded = words.missing_counts.any(axis=(0, 2))
+    paired = np.flatnonzero((words.partner >= 0) & (words.slot & 1 == 0))
+    reordered = words.total(paired[1:][np.diff(words.partner[paired]) < 0])[:, 0] > 0
+    cases = {
+        "identical text": reading.identity[pairs.left] == reading.identity[pairs.right],
+        "same question and options": reading.options[pairs.rows].all(axis=1),
+        "same key words, differently phrased": reworded,
+        "same words, one typo": typos == 1,
+        "same words, some typos": typos > 1,
+        "same words, in another order": reordered,
+    }
+    names = [*cases, "same words, written differently"]
+    return [names[case] for case in np.select(list(cases.values()), range(len(cases)), len(cases)).tolist()]
