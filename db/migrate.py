@@ -1,0 +1,18 @@
+"""Creates or upgrades the schema."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+MIGRATION_LOCK = 0x64757077
+
+
+def upgrade(conn: sa.Connection) -> None:
+    """Apply the missing migrations in the caller's transaction, one process at a time."""
+    if conn.dialect.name == "postgresql":
+        conn.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+    config = Config(attributes={"connection": conn})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    command.upgrade(config, "head")

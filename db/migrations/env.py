@@ -1,0 +1,8 @@
+"""Alembic's entry point. `db.migrate` hands it a connection that is already in a transaction."""
+
+from alembic import context
+
+from db.store import VERSION_TABLE
+
+context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+context.run_migrations()

@@ -1,0 +1,112 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from db.schema import REVISION, UtcTime
+
+# Named after the product, since the database may hold another program's Alembic history.
+VERSION_TABLE = "dupwatch_version"
+SQLITE_BUSY_SECONDS = 600
+SQLITE_PRAGMAS = (
+    "journal_mode = WAL",
+    "journal_size_limit = 33554432",
+    "synchronous = NORMAL",
+    "foreign_keys = ON",
+    "secure_delete = ON",
+    "cache_size = -65536",
+    "analysis_limit = 1000",
+)
+
+
+class StoreError(Exception):
+    """The database cannot serve as a store."""
+
+
+class Store:
+    """The database, created or upgraded on first use."""
+
+    def __init__(self, url: str, idle_seconds: float = 120) -> None:
+        self.engine = _engine(url, idle_seconds)
+        self.is_local = self.engine.dialect.name == "sqlite"
+        self._migrate()
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """A transaction that sees one state of the database throughout."""
+        with self.engine.connect() as conn:
+            if self.is_local:
+                conn.exec_driver_sql("BEGIN")
+            else:
+                conn.execution_options(isolation_level="REPEATABLE READ")
+            yield conn
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        with self.engine.begin() as conn:
+            if self.is_local:
+                # A transaction that starts as a reader cannot wait for the write lock later.
+                conn.exec_driver_sql("BEGIN IMMEDIATE")
+            yield conn
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        with self.read() as conn:
+            found = None
+            if sa.inspect(conn).has_table(VERSION_TABLE):
+                found = conn.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
+        if found == REVISION:
+            return
+        if found is not None and found > REVISION:
+            raise StoreError(f"this store has format {found}, from a newer dupwatch: upgrade dupwatch")
+        from db.migrate import upgrade
+
+        with self.write() as conn:
+            upgrade(conn)
+
+
+def now(conn: sa.Connection) -> datetime:
+    """The database's clock: the only one that all workers share."""
+    clock = sa.func.clock_timestamp()
+    if conn.dialect.name == "sqlite":
+        clock = sa.func.strftime("%Y-%m-%d %H:%M:%f", "now")
+    return conn.execute(sa.select(sa.type_coerce(clock, UtcTime))).scalar_one()
+
+
+def _engine(address: str, idle_seconds: float) -> sa.Engine:
+    try:
+        url = sa.make_url(address)
+    except (sa.exc.ArgumentError, ValueError):
+        raise StoreError("the database URL is not of the form postgresql://... or sqlite:///...") from None
+    # Parameters hold users' texts, which would reach logs and job rows through error messages.
+    if url.get_backend_name() == "sqlite":
+        arguments = {"timeout": SQLITE_BUSY_SECONDS, "isolation_level": None}
+        engine = sa.create_engine(url, hide_parameters=True, connect_args=arguments)
+        sa.event.listen(engine, "connect", _prepare_sqlite)
+        return engine
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise StoreError(f"the store must be SQLite or PostgreSQL, not {url.get_backend_name()}")
+    # The timeout frees the locks of a frozen worker. Planning each query anew suits lists of any length.
+    options = f"-c idle_in_transaction_session_timeout={int(idle_seconds * 1000)} -c jit=off"
+    return sa.create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        hide_parameters=True,
+        pool_pre_ping=True,
+        connect_args={
+            "options": f"{options} {url.query.get('options', '')}",
+            "connect_timeout": 10,
+            "prepare_threshold": None,
+        },
+    )
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    for pragma in SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")

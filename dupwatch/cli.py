@@ -1,0 +1,41 @@
+"""The `dupwatch` command. Commands import what they need when they run, so that help is instant."""
+
+import sys
+
+import typer
+
+from dupwatch.commands import dedup, items, lookup
+from dupwatch.terminal import note
+from worker.errors import Refused
+
+app = typer.Typer(
+    help="Find duplicate questions, tickets and exam items in a growing collection.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(dedup.run)
+app.command()(items.ingest)
+app.command()(items.delete)
+app.command()(dedup.dedup)
+app.command()(lookup.check)
+app.command()(lookup.score)
+app.command()(lookup.export)
+
+
+def main() -> None:
+    """Exit status: 0 done, 1 failed, 2 wrong call or refused input."""
+    try:
+        app()
+    except Exception as error:
+        from sqlalchemy.exc import DBAPIError
+
+        from worker.runner import EXPLAINED
+
+        if isinstance(error, DBAPIError):
+            note(f"Error: the database says: {error.orig}")
+        elif isinstance(error, (*EXPLAINED, OSError)):
+            note(f"Error: {error}")
+        else:
+            raise
+        sys.exit(2 if isinstance(error, Refused) else 1)

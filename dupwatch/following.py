@@ -1,0 +1,53 @@
+"""Sees a submitted job through: here if there is no broker, else on the workers."""
+
+import time
+from typing import Any
+
+from db import jobs
+from db.store import Store
+from dupwatch.progress import showing_progress
+from dupwatch.terminal import note, print_json, say
+from worker.errors import Failed, Refused
+from worker.inline import POLL_SECONDS, run_job
+from worker.runner import Runner
+from worker.settings import Settings
+
+
+def carry_out(
+    settings: Settings, store: Store, job_id: int, wait: bool, as_json: bool
+) -> dict[str, Any] | None:
+    """The job's result, or None once a queued job's id has been printed."""
+    if settings.broker_url is not None:
+        from worker.waking import wake
+
+        if not wake(settings, store):
+            note(f"The broker cannot be reached. Job {job_id} is recorded, and will run when it is back.")
+        if not wait:
+            if as_json:
+                print_json({"job_id": job_id, "state": "queued"})
+            else:
+                note(f"Queued. Follow it with: dupwatch jobs wait {job_id}")
+                say(str(job_id))
+            return None
+    return follow(settings, store, job_id)
+
+
+def follow(settings: Settings, store: Store, job_id: int) -> dict[str, Any]:
+    """Wait for the job to end, and give its result or raise its error."""
+    runner = Runner(store, settings)
+    with showing_progress(runner, job_id):
+        if settings.broker_url is None:
+            run_job(runner, job_id)
+        while True:
+            with store.read() as conn:
+                job = jobs.get(conn, job_id)
+            if job is None:
+                raise Refused(f"there is no job {job_id}")
+            if job.state not in jobs.UNFINISHED:
+                break
+            time.sleep(POLL_SECONDS)
+    if job.state == "cancelled":
+        raise Failed(f"job {job_id} was cancelled")
+    if job.state == "failed":
+        raise Refused(job.error) if job.refused else Failed(f"job {job_id} failed: {job.error}")
+    return {"job_id": job_id, **job.result}

@@ -1,0 +1,33 @@
+"""Every kind of step, and the step that each kind of job starts with."""
+
+from dataclasses import dataclass
+
+HOUR = 3600
+
+
+@dataclass(frozen=True)
+class StepKind:
+    function: str  # imported only when a step runs
+    title: str
+    queue: str = "default"
+    deadline_seconds: float = 2 * HOUR
+
+
+STEPS = {
+    "ingest.read": StepKind("worker.jobs.ingest:read", "Reading"),
+    "ingest.load": StepKind("worker.jobs.ingest:load", "Loading"),
+    "dedup.plan": StepKind("worker.jobs.dedup.plan:plan", "Planning"),
+    "dedup.encode": StepKind("worker.jobs.dedup.encode:encode", "Encoding"),
+    "dedup.index": StepKind("worker.jobs.dedup.index:index", "Indexing"),
+    "dedup.search": StepKind("worker.jobs.dedup.search:search", "Searching"),
+    "dedup.gather": StepKind("worker.jobs.dedup.gather:gather", "Gathering"),
+    "dedup.score": StepKind("worker.jobs.dedup.score:score", "Scoring"),
+    "dedup.link": StepKind("worker.jobs.dedup.link:link", "Linking"),
+    "dedup.cluster": StepKind("worker.jobs.dedup.cluster:cluster", "Clustering"),
+    "dedup.publish": StepKind("worker.jobs.dedup.publish:publish", "Publishing"),
+}
+
+FIRST_STEP = {
+    "ingest": "ingest.read",
+    "dedup": "dedup.plan",
+}

@@ -1,0 +1,86 @@
+"""Settings, from `DUPWATCH_*` variables and then from `dupwatch.toml`."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError, TomlConfigSettingsSource
+
+from worker.errors import Refused
+
+if TYPE_CHECKING:
+    from db.store import Store
+    from models.runtime import Runtime
+
+Threshold = Annotated[float, Field(gt=0, le=1)]
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def config_file() -> Path:
+    return Path(os.environ.get("DUPWATCH_CONFIG") or "dupwatch.toml")
+
+
+class CollectionSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    threshold: Threshold | None = None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="DUPWATCH_", env_nested_delimiter="__", env_ignore_empty=True
+    )
+
+    database_url: SecretStr = SecretStr("sqlite:///dupwatch.db")
+    broker_url: SecretStr | None = None
+    threshold: Threshold | None = None
+    threads: int = Field(default_factory=usable_cores, ge=1)
+    encoder_folder: Path | None = None
+    cache_folder: Path = Field(default_factory=lambda: Path.home() / ".cache" / "dupwatch")
+    lease_seconds: float = Field(default=30, gt=0)
+    max_attempts: int = Field(default=4, ge=1)
+    retry_seconds: float = Field(default=2, ge=0)
+    keep_days: float = Field(default=90, gt=0)
+    collections: dict[str, CollectionSettings] = {}
+
+    @classmethod
+    def settings_customise_sources(cls, settings_cls: Any, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        file = TomlConfigSettingsSource(settings_cls, config_file())
+        return sources["init_settings"], sources["env_settings"], file
+
+    def of(self, collection: str) -> CollectionSettings:
+        return self.collections.get(collection) or CollectionSettings()
+
+    def threshold_of(self, collection: str) -> float | None:
+        """The threshold that overrides the model's own, if any."""
+        return self.of(collection).threshold or self.threshold
+
+    def runtime(self) -> "Runtime":
+        from models.runtime import Runtime
+
+        return Runtime(threads=self.threads, encoder_folder=self.encoder_folder)
+
+    def open_store(self) -> "Store":
+        from db.store import Store
+
+        return Store(self.database_url.get_secret_value(), idle_seconds=4 * self.lease_seconds)
+
+
+def load_settings() -> Settings:
+    if os.environ.get("DUPWATCH_CONFIG") and not config_file().is_file():
+        raise Refused(f"DUPWATCH_CONFIG names {config_file()}, which is not a file")
+    try:
+        return Settings()
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise Refused(f"{config_file()} is not valid TOML in UTF-8: {error}") from None
+    except SettingsError as error:
+        raise Refused(f"bad setting: {error}") from None
+    except ValidationError as error:
+        # Values are left out: one may be a password.
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        raise Refused(f"bad setting: {'; '.join(faults)}") from None

@@ -1,0 +1,62 @@
+"""Puts jobs in the ledger. Nothing here runs a job or wakes a worker."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from db import collections, jobs, steps
+from worker.catalogue import FIRST_STEP
+from worker.errors import Refused
+
+MAX_NAME_LENGTH = 100
+
+
+def ensure_collection(conn: sa.Connection, name: str) -> int:
+    if not name.strip() or len(name) > MAX_NAME_LENGTH or not name.isprintable():
+        raise Refused(f"a collection's name must be 1 to {MAX_NAME_LENGTH} printable characters")
+    return collections.ensure(conn, name)
+
+
+def submit_in_slot(
+    conn: sa.Connection, collection: str, kind: str, params: dict[str, Any], by: str, slot: str | None
+) -> int | None:
+    """Record a job and its first step. Gives None if a job has had that slot."""
+    job_id = jobs.submit(conn, ensure_collection(conn, collection), kind, params, by, slot)
+    if job_id is not None:
+        steps.add_phase(conn, job_id, FIRST_STEP[kind], [{}])
+    return job_id
+
+
+def submit(conn: sa.Connection, collection: str, kind: str, params: dict[str, Any], by: str) -> int:
+    job_id = submit_in_slot(conn, collection, kind, params, by, slot=None)
+    assert job_id is not None
+    return job_id
+
+
+def trigger(conn: sa.Connection, collection: str, kind: str, params: dict[str, Any], by: str) -> int:
+    """Like `submit`, but a job of that kind which has not started yet serves instead."""
+    collection_id = ensure_collection(conn, collection)
+    collections.lock(conn, collection_id)
+    waiting = jobs.recent(conn, collection_id, kind, ["queued"], limit=1)
+    return waiting[0].id if waiting else submit(conn, collection, kind, params, by)
+
+
+def retry(conn: sa.Connection, job_id: int) -> None:
+    """Run a failed or cancelled job again from its start, on today's data."""
+    job = _existing(conn, job_id)
+    if not jobs.requeue(conn, job_id):
+        raise Refused(f"job {job_id} is {job.state}: only a failed or cancelled job can be retried")
+    steps.add_phase(conn, job_id, FIRST_STEP[job.kind], [{}])
+
+
+def cancel(conn: sa.Connection, job_id: int) -> None:
+    job = _existing(conn, job_id)
+    if not jobs.end(conn, job_id, "cancelled"):
+        raise Refused(f"job {job_id} has already ended ({job.state})")
+
+
+def _existing(conn: sa.Connection, job_id: int) -> sa.Row[Any]:
+    job = jobs.get(conn, job_id)
+    if job is None:
+        raise Refused(f"there is no job {job_id}")
+    return job

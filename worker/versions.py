@@ -1,0 +1,76 @@
+"""Moves models in and out of the registry."""
+
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from db import collections, items, registry
+from models.encoders.registry import pretrained
+from models.model import Model, fit_builtin
+
+if TYPE_CHECKING:
+    from worker.step import Step
+
+FIT_SAMPLE = 100_000
+KEPT_IN_MEMORY = 2
+
+_loaded: dict[str, Model] = {}
+
+
+def load(conn: sa.Connection, version: sa.Row[Any]) -> Model:
+    model = _loaded.pop(version.artifact_hash, None) or Model.from_bytes(registry.artifact(conn, version))
+    _loaded[version.artifact_hash] = model
+    for unused in list(_loaded)[:-KEPT_IN_MEMORY]:
+        _loaded.pop(unused, None)
+    return model
+
+
+def register(
+    conn: sa.Connection,
+    collection_id: int,
+    model: Model,
+    verdict: str,
+    details: dict[str, Any],
+    files: dict[str, bytes] | None = None,
+) -> sa.Row[Any]:
+    return registry.register(
+        conn,
+        collection_id,
+        model.to_bytes(),
+        files or {},
+        kind=model.kind,
+        encoder=model.encoder.name,
+        threshold=float(model.threshold),
+        fitted_on=items.count(conn, collection_id),
+        verdict=verdict,
+        details=details,
+    )
+
+
+def ensure_active(step: "Step") -> sa.Row[Any]:
+    """The active version. The label-free one is fitted on first use, and again when the collection has doubled."""
+    runtime = step.settings.runtime()
+    with step.store.read() as conn:
+        active = registry.find(conn, step.collection_id)
+        if active is not None and not _outgrown(conn, active):
+            return active
+        texts = items.sample_texts(conn, step.collection_id, FIT_SAMPLE)
+        encoder = load(conn, active).encoder if active else None
+    model = fit_builtin(texts, encoder or pretrained("accurate", runtime), runtime)
+    with step.checkpoint() as conn:
+        collections.lock(conn, step.collection_id)
+        current = registry.find(conn, step.collection_id)
+        if current is not None and current != active:
+            return current
+        verdict = (
+            "refitted because the collection has doubled" if active else "the first model: it needs no labels"
+        )
+        version = register(conn, step.collection_id, model, verdict, {"texts": len(texts)})
+        registry.activate(conn, version, by=f"job {step.job.id}")
+        return version
+
+
+def _outgrown(conn: sa.Connection, version: sa.Row[Any]) -> bool:
+    if version.kind != "builtin" or collections.get(conn, version.collection_id).model_held:
+        return False
+    return items.count(conn, version.collection_id) >= max(2 * version.fitted_on, 1)
