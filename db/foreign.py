@@ -65,7 +65,7 @@ class ForeignQuery:
 
     def stamps(self, id_column: str, stamp_column: str) -> Iterator[Sequence[Any]]:
         """The id and stamp of each row that has a stamp, in the database's order of stamps."""
-        stamp = sa.column(stamp_column)
+        stamp: sa.ColumnClause[Any] = sa.column(stamp_column)
         statement = self._select([sa.column(id_column), stamp]).where(stamp.is_not(None))
         return self._stream(statement.order_by(stamp, sa.column(id_column)))
 
@@ -76,7 +76,7 @@ class ForeignQuery:
         self, names: Sequence[str], stamp_column: str, spans: Sequence[Span]
     ) -> Iterator[Sequence[Any]]:
         """The rows whose stamp is in one of the spans, ends included, or is missing."""
-        stamp = sa.column(stamp_column)
+        stamp: sa.ColumnClause[Any] = sa.column(stamp_column)
         inside = [stamp.between(_untyped(first), _untyped(last)) for first, last in spans]
         statement = self._select([sa.column(name) for name in names])
         return self._stream(statement.where(sa.or_(stamp.is_(None), *inside)))

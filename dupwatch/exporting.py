@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import pyarrow as pa
+
 from worker.errors import Refused
 
 Batches = Iterable[pa.RecordBatch]

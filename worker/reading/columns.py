@@ -189,7 +189,9 @@ def _sides(header: _Header, options: ReadOptions) -> tuple[str, int, int]:
     if not options.duplicate_of_column:
         for kind, pairs in (("texts", TEXT_PAIRS), ("ids", ID_PAIRS)):
             for first, second in pairs:
-                if header.among({first}) and header.among({second}):
+                present = [name for name in (first, second) if header.among({name})]
+                # With one text missing, Quora's qid1 and qid2 must not pass for ids of items.
+                if len(present) == 2 or (present and first == "question1"):
                     return kind, header.named(first, "--text-column"), header.named(second, "--text-column")
     original = header.choose(options.duplicate_of_column, [DUPLICATE_OF], "--duplicate-of-column")
     item = None if original is None else header.choose(options.id_column, IDS, "--id-column")

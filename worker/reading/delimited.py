@@ -26,6 +26,7 @@ class Layout:
     names: list[str]
     known: int
     regular: bool  # its first lines all have the same few fields
+    quoted_lines: set[int]  # those that go on with a text of several lines
 
 
 def find_layout(file: TextFile, known: Collection[str]) -> Layout:
@@ -34,7 +35,10 @@ def find_layout(file: TextFile, known: Collection[str]) -> Layout:
     layouts = [layout for separator in SEPARATORS if (layout := _layout(lines, separator, known))]
     if not layouts:
         raise Refused("the file is empty, or starts with blank lines only: it has no header row.")
-    return max(layouts, key=lambda layout: (layout.known, layout.regular, len(layout.names)))
+    # A table pasted into a ticket is not the file's header.
+    quoted = set().union(*(layout.quoted_lines for layout in layouts if layout.known))
+    layouts = [layout for layout in layouts if layout.header_line not in quoted] or layouts
+    return max(layouts, key=lambda it: (it.known, it.regular, -it.header_line, len(it.names)))
 
 
 def delimited_table(file: TextFile, layout: Layout) -> Table:
@@ -57,9 +61,10 @@ def _layout(lines: list[str], separator: str, known: Collection[str]) -> Layout 
     if index is None:
         return None
     line, header = numbered[index]
-    regular = len(header) > 1 and all(len(row) == len(header) for row in rows[index:] if row)
+    regular = len(header) > 1 and {len(row) for row in rows[index + 1 :] if row} == {len(header)}
+    quoted = set(range(line + 1, len(lines) + 1)) - {end + 1 for end, _ in numbered}
     padded = f"{separator} " in lines[line - 1]
-    return Layout(separator, padded, line, header_names(header), count_known(header, known), regular)
+    return Layout(separator, padded, line, header_names(header), count_known(header, known), regular, quoted)
 
 
 class _Feed:
@@ -100,7 +105,13 @@ def _rows(file: TextFile, layout: Layout, columns: Sequence[int]) -> Iterator[Ro
             cells = feed.last.rstrip("\r\n").split(layout.separator)
         feed.row_size, feed.row_line = 0, layout.header_line + reader.line_num + 1
         if len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip()):
-            yield line, [cells[column] for column in columns]
+            # Files that were joined end to end repeat their header.
+            if (
+                cells[-1] != layout.names[-1]
+                or width == 1
+                or [cells[0].lstrip("\ufeff"), *cells[1:]] != layout.names
+            ):
+                yield line, [cells[column] for column in columns]
         elif "".join(cells).strip("\0\x1a \t\xa0"):
             if len(cells) < width and not feed.last.endswith(("\n", "\r")):
                 raise cut_short(line)

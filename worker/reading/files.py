@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -29,6 +30,7 @@ EXTENSIONS = {f".{name}": name for name in FORMATS} | {
     ".text": "txt",
 }
 SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+JSON_START = re.compile(r'\s*(\[\s*[]{"]|\{\s*")')
 OTHER_PACKING = (b"\xfd7zX", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"BZh9", b"Rar!")
 
 
@@ -112,11 +114,12 @@ def _table(path: Path, by_extension: str | None, options: ReadOptions) -> Table:
 def _text_table(file: TextFile, kind: str | None, options: ReadOptions) -> Table:
     if options.format == "txt":
         return line_table(file)
-    if kind in ("json", "jsonl") or (kind is None and file.start().lstrip().startswith(("[", "{"))):
+    if kind in ("json", "jsonl") or (kind is None and JSON_START.match(file.start())):
         return json_table(file, by_line=kind == "jsonl")
     layout = find_layout(file, known_names(options))
+    on_top = layout.header_line == 1
     if kind == "txt":  # Excel's "Unicode Text" is a table
-        is_table = layout.known > 1 or (layout.known > 0 and layout.regular)
+        is_table = (layout.known > 1 and on_top) or (layout.known > 0 and layout.regular)
     else:
-        is_table = kind is not None or layout.known > 0 or layout.regular
+        is_table = kind is not None or layout.regular or layout.known > (0 if on_top else 1)
     return delimited_table(file, layout) if is_table else line_table(file)

@@ -42,7 +42,7 @@ class ItemStream:
         self._options = options
         if table.names:  # an empty list of records has none
             self._chosen = chosen = item_columns(table.names, options)
-            roles = {
+            roles: dict[str, Sequence[int | None]] = {
                 "id": [chosen.id],
                 "title": chosen.texts[:1],
                 "body": chosen.texts[1:],

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from db.foreign import BadSource, ForeignQuery, checked_url
+from db.foreign import BadSource, ForeignQuery, Span, checked_url
 from worker.errors import Refused
 from worker.reading.columns import item_columns, named_column
 from worker.reading.items import ItemStream
@@ -39,7 +39,8 @@ def sql_items(
         raise Refused(f"the query's columns are {names}. Give each a name of its own with AS.")
     chosen = item_columns(names, options)
     known: list[str] = []
-    stamp, spans, new_watermark = None, [], None
+    spans: list[Span] = []
+    stamp, new_watermark = None, None
     if updated_column:
         stamp = names[named_column(names, updated_column, "--updated-column")]
         if chosen.id is None:

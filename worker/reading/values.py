@@ -4,6 +4,7 @@ import re
 import unicodedata
 from typing import Any
 
+from worker.errors import Refused
 from worker.reading import limits
 
 WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
@@ -27,6 +28,8 @@ class Blank(BadValue):
 def as_text(cell: Any) -> str:
     text = cell if type(cell) is str else _spelled(cell)
     if len(text) > limits.TEXT_CHARACTERS:
+        if len(text) > limits.ROW_CHARACTERS:
+            raise Refused(f"a row is over the limit of {limits.ROW_CHARACTERS:,} characters.")
         raise BadValue(f"a text of {len(text):,} characters is over the limit of {limits.TEXT_CHARACTERS:,}")
     if not text.isascii():
         try:
