@@ -33,5 +33,8 @@ def pretrained(name_or_folder: str | Path, runtime: Runtime) -> TransformerEncod
 
 def restore(files: dict[str, bytes]) -> Encoder:
     """The encoder whose `files()` these are. It reads no pretrained weights until it is used."""
-    kinds = {"transformer": TransformerEncoder.restore}
-    return kinds[json.loads(files[MANIFEST])["kind"]](files)
+    if json.loads(files[MANIFEST])["kind"] == "table":
+        from models.encoders.table import TableEncoder
+
+        return TableEncoder.restore(files)
+    return TransformerEncoder.restore(files)

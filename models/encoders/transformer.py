@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import safetensors.numpy
 
-from models.encoders.base import MANIFEST
+from models.encoders.base import MANIFEST, Encoder
 from models.encoders.bert import WORDS, Bert
 from models.encoders.sources import Source, load
 from models.encoders.windows import batches, split_into_windows
@@ -93,6 +93,12 @@ class TransformerEncoder:
             multilingual=manifest["multilingual"],
             tuned=files.get(_TUNED, b""),
         )
+
+
+def as_transformer(encoder: Encoder) -> TransformerEncoder:
+    if not isinstance(encoder, TransformerEncoder):
+        raise ValueError(f"This needs a transformer, such as `accurate`, not the encoder `{encoder.name}`.")
+    return encoder
 
 
 def _with_tuned(bert: Bert, tuned: bytes) -> Bert:
