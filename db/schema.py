@@ -190,6 +190,22 @@ verdicts = sa.Table(
     required("is_duplicate", sa.Boolean),
 )
 
+# Who judged which pair on the review page. A row outlives its items: users delete the duplicates
+# that they confirm, and the audit would be left with the wrong flags alone.
+reviews = numbered(
+    "reviews",
+    owner("collection_id", "collections"),
+    required("item_id", sa.BigInteger),
+    required("other_id", sa.BigInteger),
+    required("is_duplicate", sa.Boolean),
+    required("origin", sa.Text),
+    required("model_version", sa.Integer),
+    required("reviewer", sa.Text),
+    required("reviewed_at", UtcTime),
+    sa.Index("reviews_by_reviewer", "collection_id", "reviewer", "id"),
+    sa.Index("reviews_by_origin", "collection_id", "origin", "model_version"),
+)
+
 models = numbered(
     "models",
     owner("collection_id", "collections"),

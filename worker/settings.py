@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError, TomlConfigSettingsSource
 
 from worker.errors import Refused
+from worker.server_settings import ServerSettings
 
 if TYPE_CHECKING:
     from db.store import Store
@@ -47,6 +48,7 @@ class Settings(BaseSettings):
     retry_seconds: float = Field(default=2, ge=0)
     keep_days: float = Field(default=90, gt=0)
     collections: dict[str, CollectionSettings] = {}
+    server: ServerSettings = ServerSettings()
 
     @classmethod
     def settings_customise_sources(cls, settings_cls: Any, *_: Any, **sources: Any) -> tuple[Any, ...]:

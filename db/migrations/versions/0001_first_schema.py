@@ -171,6 +171,25 @@ def create_tables() -> None:
     )
     op.create_index("rejects_by_source", "rejects", ["collection_id", "source"], unique=False)
     op.create_table(
+        "reviews",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("collection_id", ID, nullable=False),
+        sa.Column("item_id", sa.BigInteger(), nullable=False),
+        sa.Column("other_id", sa.BigInteger(), nullable=False),
+        sa.Column("is_duplicate", sa.Boolean(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("model_version", sa.Integer(), nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("reviewed_at", TIME, nullable=False),
+        sa.ForeignKeyConstraint(["collection_id"], ["collections.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "reviews_by_origin", "reviews", ["collection_id", "origin", "model_version"], unique=False
+    )
+    op.create_index("reviews_by_reviewer", "reviews", ["collection_id", "reviewer", "id"], unique=False)
+    op.create_table(
         "stale_texts",
         sa.Column("collection_id", ID, nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
