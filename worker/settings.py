@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError, TomlConfigSettingsSource
 
+from models.training.settings import TrainingSettings
 from worker.errors import Refused
 from worker.server_settings import ServerSettings
 
@@ -47,6 +48,7 @@ class Settings(BaseSettings):
     max_attempts: int = Field(default=4, ge=1)
     retry_seconds: float = Field(default=2, ge=0)
     keep_days: float = Field(default=90, gt=0)
+    training: TrainingSettings = TrainingSettings()
     collections: dict[str, CollectionSettings] = {}
     server: ServerSettings = ServerSettings()
 

@@ -1,0 +1,129 @@
+"""Judged pairs of texts. A label keeps the texts that were judged, the one with the lower hash on the left."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from db.bulk import among, insert_rows, stored_time
+from db.schema import flags, items, labels, possibles, segments
+from db.store import now
+
+VECTORS = "label vectors"  # The kind of segment that holds labelled texts' vectors, by text hash.
+COLUMNS = ("left_hash", "right_hash", "left_item", "right_item", "left_text", "right_text", "is_duplicate")
+
+
+def insert(
+    conn: sa.Connection,
+    collection_id: int,
+    rows: Iterable[Sequence[Any]],
+    complete: bool,
+    origin: str,
+    by: str,
+) -> None:
+    """Each row holds COLUMNS."""
+    shared = (collection_id, complete, origin, by, stored_time(conn, now(conn)))
+    names = (*COLUMNS, "collection_id", "complete", "origin", "labelled_by", "labelled_at")
+    insert_rows(conn, labels, names, ((*row, *shared) for row in rows))
+
+
+def remove(conn: sa.Connection, label_ids: Iterable[int]) -> None:
+    conn.execute(labels.delete().where(among(conn, labels.c.id, label_ids)))
+
+
+def starting_with(
+    conn: sa.Connection, collection_id: int, left_hashes: Iterable[int]
+) -> Sequence[sa.Row[Any]]:
+    """Labels without their texts."""
+    columns = (column for column in labels.c if not column.name.endswith(("_text", "_at")))
+    chosen = (labels.c.collection_id == collection_id) & among(conn, labels.c.left_hash, left_hashes)
+    return conn.execute(sa.select(*columns).where(chosen)).all()
+
+
+def by_ids(conn: sa.Connection, collection_id: int, label_ids: Iterable[int]) -> Sequence[sa.Row[Any]]:
+    chosen = (labels.c.collection_id == collection_id) & among(conn, labels.c.id, label_ids)
+    return conn.execute(labels.select().where(chosen).order_by(labels.c.id)).all()
+
+
+def for_training(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row[Any]]:
+    """Labels on identical texts bind their items, but teach a model nothing."""
+    wanted = "id left_hash right_hash left_text right_text is_duplicate complete origin"
+    chosen = (labels.c.collection_id == collection_id) & (labels.c.left_hash != labels.c.right_hash)
+    return conn.execute(sa.select(labels.c[*wanted.split()]).where(chosen).order_by(labels.c.id)).all()
+
+
+def count(conn: sa.Connection, collection_id: int, after: int = 0) -> int:
+    """The labels newer than that id. A label that changes gets a new id."""
+    return _count(conn, (labels.c.collection_id == collection_id) & (labels.c.id > after))
+
+
+def newest(conn: sa.Connection, collection_id: int) -> int:
+    return (
+        conn.scalar(sa.select(sa.func.max(labels.c.id)).where(labels.c.collection_id == collection_id)) or 0
+    )
+
+
+def count_about(
+    conn: sa.Connection, collection_id: int, external_ids: Iterable[str], text_hashes: Iterable[int]
+) -> int:
+    return _count(conn, _about(conn, collection_id, external_ids, text_hashes))
+
+
+def purge(
+    conn: sa.Connection, collection_id: int, external_ids: Iterable[str], text_hashes: Iterable[int]
+) -> int:
+    """Remove the labels on these items or texts, and the vectors that were kept of their texts."""
+    about = labels.delete().where(_about(conn, collection_id, external_ids, text_hashes))
+    removed = conn.execute(about.returning(labels.c.left_hash, labels.c.right_hash)).all()
+    if removed:
+        forget_vectors(conn, collection_id, [text for pair in removed for text in pair])
+    return len(removed)
+
+
+def forget_vectors(conn: sa.Connection, collection_id: int, text_hashes: Sequence[int]) -> None:
+    """Whole segments go: the next retrain encodes what it lacks."""
+    own = (segments.c.collection_id == collection_id) & (segments.c.kind == VECTORS)
+    held = conn.execute(sa.select(segments.c.id, segments.c.text_keys).where(own))
+    ids = [row.id for row in held if np.isin(np.frombuffer(row.text_keys, np.int64), text_hashes).any()]
+    conn.execute(segments.delete().where(among(conn, segments.c.id, ids)))
+
+
+def scopes(conn: sa.Connection, collection_id: int) -> Sequence[str]:
+    return conn.scalars(
+        sa.select(items.c.scope).where(items.c.collection_id == collection_id).distinct()
+    ).all()
+
+
+def stored_items(
+    conn: sa.Connection, collection_id: int, text_keys: Iterable[int] | None
+) -> Sequence[sa.Row[Any]]:
+    """The items that have these texts, or all items; oldest first."""
+    query = sa.select(items.c.id, items.c.text_key, items.c.scope).where(
+        items.c.collection_id == collection_id
+    )
+    if text_keys is not None:
+        query = query.where(among(conn, items.c.text_key, text_keys))
+    return conn.execute(query.order_by(items.c.created_at, items.c.id)).all()
+
+
+def published_probabilities(conn: sa.Connection, collection_id: int) -> Sequence[float]:
+    """Of the flags and possible duplicates: the pairs that reviewers are given a choice of."""
+    own = items.c.collection_id == collection_id
+    flagged = sa.select(flags.c.probability).join(items).where(own, flags.c.cluster_id.is_not(None))
+    possible = sa.select(possibles.c.probability).join(items, items.c.id == possibles.c.item_id).where(own)
+    return conn.scalars(sa.union_all(flagged, possible)).all()
+
+
+def _about(
+    conn: sa.Connection, collection_id: int, external_ids: Iterable[str], text_hashes: Iterable[int]
+) -> sa.ColumnElement[bool]:
+    ids, hashes = list(external_ids), [int(text_hash) for text_hash in text_hashes]
+    return (labels.c.collection_id == collection_id) & sa.or_(
+        *(among(conn, column, ids) for column in (labels.c.left_item, labels.c.right_item)),
+        *(among(conn, column, hashes) for column in (labels.c.left_hash, labels.c.right_hash)),
+    )
+
+
+def _count(conn: sa.Connection, chosen: sa.ColumnElement[bool]) -> int:
+    return conn.execute(sa.select(sa.func.count()).select_from(labels).where(chosen)).scalar_one()

@@ -1,0 +1,73 @@
+"""What a trainable scorer is given, and what it gives back.
+
+Its module offers `train(lesson) -> (Learner, Curve)` and `restore(files) -> Learner`, and has a line in
+`scorers/registry.py`. Calibration, the threshold, look-alikes and unlabelled languages are not its concern.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from models.pairs import Pairs
+from models.training.settings import TrainingSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Distinct pairs whose truth is known. Each is labelled, a candidate, or both."""
+
+    pairs: Pairs
+    is_duplicate: np.ndarray
+    weights: np.ndarray
+    labelled: np.ndarray  # Someone judged this very pair.
+    candidate: np.ndarray  # A run would meet it, with its texts' neighbours known.
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def take(self, which: np.ndarray) -> Examples:
+        columns = (self.is_duplicate, self.weights, self.labelled, self.candidate)
+        return Examples(self.pairs.take(which), *(column[which] for column in columns))
+
+    def without_neighbours(self) -> Examples:
+        """As `score` and `check` see a pair."""
+        corpus = replace(self.pairs.corpus, similarities=None)
+        return replace(self, pairs=replace(self.pairs, corpus=corpus))
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """The two sets share a corpus but no text. A step that is run again gets the same lesson."""
+
+    training: Examples
+    stopping: Examples
+    settings: TrainingSettings
+    seconds: float  # The time that training may take, over all attempts.
+    progress: Callable[[float], None] = lambda fraction: None  # It raises if the job was cancelled.
+    load_checkpoint: Callable[[], bytes | None] = lambda: None
+    save_checkpoint: Callable[[bytes], None] = lambda data: None
+
+
+class Curve(NamedTuple):
+    metric: str
+    unit: str  # What `steps` counts: rounds, trees, pairs seen.
+    steps: list[int]
+    training: list[float]
+    stopping: list[float]
+    best: int  # The entry of `steps` whose weights were kept.
+
+
+class Learner(Protocol):
+    def logits(self, pairs: Pairs) -> np.ndarray:
+        """Uncalibrated log-odds: finite, symmetric in the two texts, independent of the other pairs."""
+        ...
+
+    def gains(self) -> dict[str, float]:
+        """Each feature's share in what was learnt. Empty if it has no features."""
+        ...
+
+    def files(self) -> dict[str, bytes]: ...

@@ -1,0 +1,77 @@
+"""What is kept of a training beside the model. It names labels by id, so that a purged text is gone."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass, fields
+from typing import Any, TypedDict
+
+import numpy as np
+
+TUNING, TRAINING, STOPPING, GATE = range(4)
+PART_NAMES = ("tuning", "training", "stopping", "gate")
+DROPPED = -1  # A label whose texts are in different parts.
+
+
+class Measures(TypedDict):
+    precision: float
+    recall: float
+    f_half: float
+
+
+class Comparison(TypedDict):
+    """Both models' flags on the gate's texts."""
+
+    challenger: Measures
+    active: Measures
+    gain: float  # In F0.5.
+    interval: tuple[float, float]
+    groups: int
+    flags_added: int
+    flags_removed: int
+
+
+class Details(TypedDict, total=False):
+    """A version's details. A label-free version has `texts` and little else."""
+
+    texts: int
+    job_id: int
+    labels: dict[str, int]  # total, duplicates, newest (an id), dropped, and each of PART_NAMES.
+    parameters: dict[str, Any]
+    seed: int
+    libraries: dict[str, str]
+    curve: dict[str, Any]  # The fields of a Curve.
+    encoder_curve: dict[str, Any]  # Likewise, if the encoder was fine-tuned.
+    gains: dict[str, float]
+    metrics: dict[str, float]  # On the gate's labelled pairs: average_precision, accuracy, log_loss.
+    compared_with: int  # A version.
+    gate: Comparison
+    promoted: bool
+
+
+@dataclass(frozen=True)
+class Record:
+    label_ids: np.ndarray
+    label_parts: np.ndarray  # For each of them, one of the parts above.
+    learnt: np.ndarray  # Hashes of the texts that this version or an earlier one has learnt from.
+    tuned: np.ndarray  # Those of them that its encoder was tuned on.
+    # The gate's labelled pairs.
+    gate_label_ids: np.ndarray
+    gate_is_duplicate: np.ndarray
+    gate_probabilities: np.ndarray
+    gate_together: np.ndarray  # [pair, (active, challenger)]: whether the two texts shared a cluster.
+    # All the gate's pairs whose truth is known, mined ones too: the stream that calibration is for.
+    stream_is_duplicate: np.ndarray
+    stream_probabilities: np.ndarray
+
+    FILE = "record.npz"
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        np.savez_compressed(buffer, **{field.name: getattr(self, field.name) for field in fields(self)})
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Record:
+        with np.load(io.BytesIO(data)) as arrays:
+            return cls(**arrays)
