@@ -253,6 +253,7 @@ jobs = numbered(
     required("queued_at", UtcTime),
     sa.Column("started_at", UtcTime),
     sa.Column("finished_at", UtcTime),
+    sa.Column("announce_at", UtcTime, index=True),  # when to call the webhook next; null once it has answered
     sa.CheckConstraint("state IN ('queued', 'running', 'done', 'failed', 'cancelled')", name="jobs_state"),
     sa.Index("jobs_by_state", "state", "collection_id"),
     only_one("jobs_one_running", "collection_id", "kind", where="state = 'running'"),
@@ -297,4 +298,21 @@ run_reports = sa.Table(
     required("flagged", sa.BigInteger),
     required("newly_flagged", sa.BigInteger),
     sa.Column("candidate_recall", sa.Double),
+)
+
+processes = sa.Table(
+    "processes",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    required("role", sa.Text),
+    required("queues", sa.JSON),
+    required("reaches_broker", sa.Boolean),
+    required("alive_until", UtcTime),
+)
+
+schedule_marks = numbered(
+    "schedule_marks",
+    required("name", sa.Text),
+    required("served_until", UtcTime),
+    sa.UniqueConstraint("name"),
 )

@@ -13,6 +13,8 @@ from db.store import now
 # A job starts after the earlier jobs of its own kind, and of these kinds, in its collection.
 WAITS_FOR = {"dedup": ("ingest", "labels"), "labels": ("ingest",), "retrain": ("ingest", "labels")}
 
+Kinds = str | Sequence[str] | None
+
 
 def add_phase(conn: sa.Connection, job_id: int, kind: str, shards: Sequence[dict[str, Any]]) -> None:
     """Add steps that may run side by side once all of the job's present steps are done."""
@@ -69,13 +71,13 @@ def ready(conn: sa.Connection) -> Sequence[sa.Row[Any]]:
 
 
 def claim(
-    conn: sa.Connection, worker: str, lease: timedelta, kind: str | None = None, job_id: int | None = None
+    conn: sa.Connection, worker: str, lease: timedelta, kind: Kinds = None, job_id: int | None = None
 ) -> sa.Row[Any] | None:
     """Take the oldest ready step, with a new token that voids any earlier claim."""
     moment = now(conn)
     query = _ready(moment).limit(1).with_for_update(skip_locked=True, of=steps)
     if kind is not None:
-        query = query.where(steps.c.kind == kind)
+        query = query.where(steps.c.kind.in_([kind] if isinstance(kind, str) else kind))
     if job_id is not None:
         query = query.where(steps.c.job_id == job_id)
     found = conn.execute(query).first()
@@ -110,6 +112,12 @@ def fence(conn: sa.Connection, job_id: int, step_id: int, token: int, **values: 
         return False
     state = sa.select(jobs.c.state).where(jobs.c.id == job_id).with_for_update(key_share=True)
     return conn.scalar(state) == "running"
+
+
+def hand_back(conn: sa.Connection, worker: str) -> None:
+    """Free the steps of a worker that was told to stop. That costs them no attempt."""
+    held = steps.update().where(steps.c.worker == worker, steps.c.state == "running")
+    conn.execute(held.values(state="waiting", held_until=None, attempts=steps.c.attempts - 1))
 
 
 def of_job(conn: sa.Connection, job_id: int) -> Sequence[sa.Row[Any]]:

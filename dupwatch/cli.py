@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dupwatch.commands import dedup, items, lookup
+from dupwatch.commands import dedup, items, jobs, lookup, services, status
 from dupwatch.terminal import note
 from worker.errors import Refused
 
@@ -21,6 +21,11 @@ app.command()(dedup.dedup)
 app.command()(lookup.check)
 app.command()(lookup.score)
 app.command()(lookup.export)
+app.command()(status.status)
+app.add_typer(jobs.app, name="jobs")
+app.command()(services.worker)
+app.command()(services.scheduler)
+app.command()(services.migrate)
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from worker.errors import Failed, Refused
 from worker.inline import POLL_SECONDS, run_job
 from worker.runner import Runner
 from worker.settings import Settings
+from worker.webhook import announce
 
 
 def carry_out(
@@ -46,6 +47,8 @@ def follow(settings: Settings, store: Store, job_id: int) -> dict[str, Any]:
             if job.state not in jobs.UNFINISHED:
                 break
             time.sleep(POLL_SECONDS)
+    if settings.broker_url is None and (fault := announce(settings, store)):
+        note(f"The webhook failed ({fault}). A later command will call it again.")
     if job.state == "cancelled":
         raise Failed(f"job {job_id} was cancelled")
     if job.state == "failed":

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 Collection = Annotated[str, Option("--collection", help="The collection to work on.")]
+AnyCollection = Annotated[str | None, Option("--collection", help="Only this collection.")]
 Json = Annotated[bool, Option("--json", help="Report as JSON.")]
 Wait = Annotated[bool, Option("--wait", help="With a broker: follow the queued job to its end.")]
 

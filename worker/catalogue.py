@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 HOUR = 3600
+QUEUES = ("default", "training")
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,7 @@ FIRST_STEP = {
     "ingest": "ingest.read",
     "dedup": "dedup.plan",
 }
+
+
+def kinds_on(queue: str) -> list[str]:
+    return [kind for kind, step in STEPS.items() if step.queue == queue]

@@ -1,6 +1,6 @@
 """Claims one step and runs it under a lease. Inline runs and Celery workers both come through here."""
 
-import logging
+import faulthandler
 import os
 import pkgutil
 import socket
@@ -18,10 +18,10 @@ from db.store import Store, StoreError, now
 from models.runtime import EncoderUnavailable
 from worker.catalogue import STEPS
 from worker.errors import Failed, Refused
+from worker.logs import log
+from worker.redaction import redact
 from worker.settings import Settings
 from worker.step import ClaimLost, Step
-
-log = logging.getLogger("dupwatch")
 
 EXPLAINED = (Refused, Failed, EncoderUnavailable, StoreError)
 
@@ -31,19 +31,25 @@ def process_name() -> str:
 
 
 class Runner:
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, name: str | None = None, replaceable: bool = False
+    ) -> None:
+        """`replaceable`: something restarts this process, so it may end itself to be rid of a hung step."""
+        self.name = name or process_name()
+        self.replaceable = replaceable
         self.store = store
         self.settings = settings
         self.lease = timedelta(seconds=settings.lease_seconds)
         self.current: Step | None = None
-        self._memos: dict[tuple[int, int], dict[str, Any]] = {}
+        self._memos: dict[tuple[Any, ...], dict[str, Any]] = {}
 
-    def run_next(self, kind: str | None = None, job_id: int | None = None) -> bool:
+    def run_next(self, kind: steps.Kinds = None, job_id: int | None = None) -> bool:
         """Run the oldest ready step of that kind or job. False if there is none."""
         step = self._claim(kind, job_id)
         if step is None:
             return False
-        ids = {"job_id": step.job.id, "step_id": step.row.id, "step": step.row.kind}
+        ids = _ids(step)
+        started = time.monotonic()
         log.info("step started", extra=ids)
         self.current = step
         try:
@@ -54,11 +60,13 @@ class Runner:
                 )
             with self._heartbeat(step):
                 pkgutil.resolve_name(STEPS[step.row.kind].function)(step)
-            log.info("step done", extra=ids)
+            log.info("step done", extra=ids | {"seconds": round(time.monotonic() - started, 3)})
         except ClaimLost:
             log.info("step given up: another worker has it, or its job has ended", extra=ids)
         except Exception as error:
-            log.info("step failed", extra=ids, exc_info=not isinstance(error, EXPLAINED))
+            log.warning(
+                "step failed", extra=ids | {"error": error}, exc_info=not isinstance(error, EXPLAINED)
+            )
             self._record_failure(step, error)
         except BaseException:
             # Being interrupted is not the step's fault.
@@ -68,28 +76,33 @@ class Runner:
             self.current = None
         return True
 
+    def forget(self) -> None:
+        """Drop what was kept for the next step."""
+        self._memos = {}
+
     def release(self, row: sa.Row[Any], **values: Any) -> None:
         """Let a claimed step be taken at once, without waiting for its lease to lapse."""
         with self.store.write() as conn:
             steps.change(conn, row.id, row.token, state="waiting", held_until=None, **values)
 
-    def _claim(self, kind: str | None, job_id: int | None) -> Step | None:
+    def _claim(self, kind: steps.Kinds, job_id: int | None) -> Step | None:
         try:
             with self.store.write() as conn:
-                row = steps.claim(conn, process_name(), self.lease, kind, job_id)
+                row = steps.claim(conn, self.name, self.lease, kind, job_id)
                 job = row and jobs.get(conn, row.job_id)
         except sa.exc.IntegrityError:
             return None  # another job of this kind and collection started in the same instant
         if row is None or job is None:
             return None
-        phase = (row.job_id, row.phase)
-        self._memos = {phase: self._memos.get(phase, {})}
-        return Step(self.store, self.settings, job, row, memo=self._memos[phase])
+        phase = (row.job_id, job.queued_at, row.phase)  # a retried job counts its phases anew
+        memo = self._memos.get(phase, {})
+        self._memos = {phase: memo}
+        return Step(self.store, self.settings, job, row, memo=memo)
 
     def _record_failure(self, step: Step, error: Exception) -> None:
         explained = isinstance(error, EXPLAINED)
         message = str(error) if explained else f"{step.row.kind}: {type(error).__name__}: {error}"
-        message = message.replace("\0", "")
+        message = jobs.storable(redact(message, self.settings))
         row = step.row
         with self.store.write() as conn:
             if not explained and row.attempts < self.settings.max_attempts:
@@ -99,15 +112,20 @@ class Runner:
                 )
             elif steps.change(conn, row.id, row.token, state="failed", error=message):
                 jobs.end(conn, row.job_id, "failed", error=message, refused=isinstance(error, Refused))
+                log.error("job failed", extra=_ids(step) | {"error": message})
 
     @contextmanager
     def _heartbeat(self, step: Step) -> Iterator[None]:
         stop = threading.Event()
         # Hung work would beat for ever, so the beats end at the step's deadline.
-        deadline = time.monotonic() + STEPS[step.row.kind].deadline_seconds
+        seconds = STEPS[step.row.kind].deadline_seconds
+        deadline = time.monotonic() + seconds
+        if self.replaceable:
+            # This watchdog needs no GIL, and prints where the step hung.
+            faulthandler.dump_traceback_later(seconds, exit=True)
 
         def beat() -> None:
-            while not step.lost and not stop.wait(self.settings.lease_seconds / 6):
+            while not step.lost and not stop.wait(self.settings.tick_seconds):
                 step.lost = time.monotonic() > deadline or not self._renew(step)
 
         threading.Thread(target=beat, daemon=True).start()
@@ -115,11 +133,26 @@ class Runner:
             yield
         finally:
             stop.set()
+            if self.replaceable:
+                faulthandler.cancel_dump_traceback_later()
 
     def _renew(self, step: Step) -> bool:
         try:
             with self.store.write() as conn:
-                renewed = {"held_until": now(conn) + self.lease, "progress": step.fraction_done}
-                return steps.change(conn, step.row.id, step.row.token, **renewed)
+                # This may wait long for the step's own transaction, so the clock is read after it.
+                held = steps.change(conn, step.row.id, step.row.token, progress=step.fraction_done)
+                return held and steps.change(
+                    conn, step.row.id, step.row.token, held_until=now(conn) + self.lease
+                )
         except sa.exc.DBAPIError:
             return True  # the database may be back before the lease lapses; the token decides either way
+
+
+def _ids(step: Step) -> dict[str, Any]:
+    return {
+        "collection": step.job.collection,
+        "job_id": step.job.id,
+        "step_id": step.row.id,
+        "step": step.row.kind,
+        "attempt": step.row.attempts,
+    }

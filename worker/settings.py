@@ -4,12 +4,14 @@ import os
 import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError, TomlConfigSettingsSource
 
 from models.training.settings import TrainingSettings
 from worker.errors import Refused
+from worker.schedule_settings import ScheduleSettings
 from worker.server_settings import ServerSettings
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ def config_file() -> Path:
     return Path(os.environ.get("DUPWATCH_CONFIG") or "dupwatch.toml")
 
 
-class CollectionSettings(BaseModel):
+class CollectionSettings(ScheduleSettings):
     model_config = ConfigDict(extra="forbid")
 
     threshold: Threshold | None = None
@@ -49,6 +51,9 @@ class Settings(BaseSettings):
     retry_seconds: float = Field(default=2, ge=0)
     keep_days: float = Field(default=90, gt=0)
     training: TrainingSettings = TrainingSettings()
+    timezone: ZoneInfo | None = None
+    missed_after_minutes: float = Field(default=60, ge=0)
+    webhook_url: SecretStr | None = None
     collections: dict[str, CollectionSettings] = {}
     server: ServerSettings = ServerSettings()
 
@@ -56,6 +61,11 @@ class Settings(BaseSettings):
     def settings_customise_sources(cls, settings_cls: Any, *_: Any, **sources: Any) -> tuple[Any, ...]:
         file = TomlConfigSettingsSource(settings_cls, config_file())
         return sources["init_settings"], sources["env_settings"], file
+
+    @property
+    def tick_seconds(self) -> float:
+        """How often leases are renewed, and services look for work."""
+        return self.lease_seconds / 6
 
     def of(self, collection: str) -> CollectionSettings:
         return self.collections.get(collection) or CollectionSettings()
@@ -85,6 +95,10 @@ def load_settings() -> Settings:
     except SettingsError as error:
         raise Refused(f"bad setting: {error}") from None
     except ValidationError as error:
-        # Values are left out: one may be a password.
-        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-        raise Refused(f"bad setting: {'; '.join(faults)}") from None
+        raise Refused(f"bad setting: {faults_of(error)}") from None
+
+
+def faults_of(error: ValidationError) -> str:
+    """Values are left out: one may be a password."""
+    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+    return "; ".join(fault.replace("Value error, ", "").removeprefix(": ") for fault in faults)

@@ -9,6 +9,7 @@ from worker.catalogue import FIRST_STEP
 from worker.errors import Refused
 
 MAX_NAME_LENGTH = 100
+NEVER_ACCEPTED = {"never_accepted": True}
 
 
 def ensure_collection(conn: sa.Connection, name: str) -> int:
@@ -34,28 +35,47 @@ def submit(conn: sa.Connection, collection: str, kind: str, params: dict[str, An
 
 
 def trigger(conn: sa.Connection, collection: str, kind: str, params: dict[str, Any], by: str) -> int:
-    """Like `submit`, but a job of that kind which has not started yet serves instead."""
+    """Like `submit`, but the same job, if it has not started yet, serves instead."""
     collection_id = ensure_collection(conn, collection)
     collections.lock(conn, collection_id)
-    waiting = jobs.recent(conn, collection_id, kind, ["queued"], limit=1)
-    return waiting[0].id if waiting else submit(conn, collection, kind, params, by)
+    # Held, so that it cannot start on data that lacks what this transaction adds.
+    for job in jobs.hold_queued(conn, collection_id, kind):
+        if _beyond_defaults(job.params) == _beyond_defaults(params):
+            return job.id
+    return submit(conn, collection, kind, params, by)
+
+
+def _beyond_defaults(params: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if value}
+
+
+def record_refusal(
+    conn: sa.Connection, collection: str, kind: str, reason: str, by: str, slot: str
+) -> int | None:
+    """A failed job that stands for a request which nobody was there to see refused."""
+    job_id = jobs.submit(conn, ensure_collection(conn, collection), kind, NEVER_ACCEPTED, by, slot)
+    if job_id is not None:
+        jobs.end(conn, job_id, "failed", error=reason, refused=True)
+    return job_id
 
 
 def retry(conn: sa.Connection, job_id: int) -> None:
     """Run a failed or cancelled job again from its start, on today's data."""
-    job = _existing(conn, job_id)
+    job = existing_job(conn, job_id)
+    if job.params == NEVER_ACCEPTED:
+        raise Refused(f"job {job_id} holds no input, which was refused: mend it, and send it again")
     if not jobs.requeue(conn, job_id):
         raise Refused(f"job {job_id} is {job.state}: only a failed or cancelled job can be retried")
     steps.add_phase(conn, job_id, FIRST_STEP[job.kind], [{}])
 
 
 def cancel(conn: sa.Connection, job_id: int) -> None:
-    job = _existing(conn, job_id)
+    job = existing_job(conn, job_id)
     if not jobs.end(conn, job_id, "cancelled"):
         raise Refused(f"job {job_id} has already ended ({job.state})")
 
 
-def _existing(conn: sa.Connection, job_id: int) -> sa.Row[Any]:
+def existing_job(conn: sa.Connection, job_id: int) -> sa.Row[Any]:
     job = jobs.get(conn, job_id)
     if job is None:
         raise Refused(f"there is no job {job_id}")

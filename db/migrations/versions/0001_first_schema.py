@@ -44,6 +44,24 @@ def create_tables() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "processes",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("queues", sa.JSON(), nullable=False),
+        sa.Column("reaches_broker", sa.Boolean(), nullable=False),
+        sa.Column("alive_until", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "schedule_marks",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("served_until", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "cluster_events",
         sa.Column("id", ID, nullable=False),
         sa.Column("collection_id", ID, nullable=False),
@@ -93,6 +111,7 @@ def create_tables() -> None:
         sa.Column("queued_at", TIME, nullable=False),
         sa.Column("started_at", TIME, nullable=True),
         sa.Column("finished_at", TIME, nullable=True),
+        sa.Column("announce_at", TIME, nullable=True),
         sa.CheckConstraint(
             "state IN ('queued', 'running', 'done', 'failed', 'cancelled')", name="jobs_state"
         ),
@@ -101,6 +120,7 @@ def create_tables() -> None:
         sa.UniqueConstraint("slot"),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_jobs_announce_at"), "jobs", ["announce_at"], unique=False)
     op.create_index("jobs_by_state", "jobs", ["state", "collection_id"], unique=False)
     op.create_index(
         "jobs_one_running",

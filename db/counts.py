@@ -1,0 +1,28 @@
+"""A collection's totals, from the tables: the views would join every flag to its texts."""
+
+import sqlalchemy as sa
+
+from db.schema import clusters, flags, items, possibles, rejects, verdicts
+
+
+def totals(conn: sa.Connection, collection_id: int) -> dict[str, int]:
+    def count(source: sa.FromClause, *conditions: sa.ColumnElement[bool]) -> int:
+        return conn.execute(sa.select(sa.func.count()).select_from(source).where(*conditions)).scalar_one()
+
+    own_cluster = clusters.c.collection_id == collection_id
+    own_item = items.c.collection_id == collection_id
+    denied = (verdicts.c.collection_id == collection_id) & ~verdicts.c.is_duplicate
+    # As in the views, a pair that a reviewer has denied no longer counts.
+    denied_flags = verdicts.join(flags, flags.c.item_id == verdicts.c.item_id).join(
+        clusters, (clusters.c.id == flags.c.cluster_id) & (clusters.c.canonical_id == verdicts.c.other_id)
+    )
+    denied_possibles = verdicts.join(
+        possibles, (possibles.c.item_id == verdicts.c.item_id) & (possibles.c.other_id == verdicts.c.other_id)
+    )
+    return {
+        "items": count(items, own_item),
+        "flagged": count(flags.join(clusters), own_cluster) - count(denied_flags, denied),
+        "possible": count(possibles.join(items, items.c.id == possibles.c.item_id), own_item)
+        - count(denied_possibles, denied),
+        "rejected": count(rejects, rejects.c.collection_id == collection_id),
+    }

@@ -1,0 +1,133 @@
+"""The `jobs` commands."""
+
+import json
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from dupwatch.options import AnyCollection, Json, Wait
+from dupwatch.terminal import note, print_json, print_table, say
+
+app = typer.Typer(help="List, show, wait for, cancel and retry jobs.")
+
+
+class State(StrEnum):
+    queued = "queued"
+    running = "running"
+    done = "done"
+    failed = "failed"
+    cancelled = "cancelled"
+
+
+JobId = Annotated[int, Argument(help="The job's id.", min=1, max=2**63 - 1)]
+
+
+@app.callback(invoke_without_command=True)
+@app.command("list")
+def list_jobs(
+    context: typer.Context,
+    collection: AnyCollection = None,
+    state: Annotated[State | None, Option(help="Only jobs in this state.")] = None,
+    limit: Annotated[int, Option(min=1, max=1_000_000, help="At most this many.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """List jobs, newest first."""
+    if context.invoked_subcommand is not None:
+        return
+    from db import jobs
+    from dupwatch.install import existing_collection, open_install
+    from worker.reports import job_report
+
+    _, store = open_install()
+    with store.read() as conn:
+        collection_id = None if collection is None else existing_collection(conn, collection).id
+        found = jobs.recent(conn, collection_id, states=[state.value] if state else None, limit=limit)
+        reports = [job_report(conn, job) for job in found]
+    if as_json:
+        print_json(reports)
+    elif reports:
+        columns = ("job_id", "collection", "kind", "state", "progress", "attempts", "queued_at", "error")
+        _print_columns(reports, columns)
+    else:
+        note("There are no such jobs." if state else "There are no jobs yet.")
+
+
+@app.command()
+def show(job_id: JobId, as_json: Json = False) -> None:
+    """Show a job and its steps."""
+    from dupwatch.install import open_install
+    from worker.reports import job_report
+    from worker.submit import existing_job
+
+    _, store = open_install()
+    with store.read() as conn:
+        report = job_report(conn, existing_job(conn, job_id), with_steps=True)
+    if as_json:
+        print_json(report)
+        return
+    steps = report.pop("steps")
+    for name, value in report.items():
+        if name.endswith("_at") and value:
+            value = f"{value:%Y-%m-%d %H:%M:%S} UTC"
+        if value is not None:
+            shown = json.dumps(value, ensure_ascii=False) if name == "result" else value
+            say(f"{name.replace('_', ' '):<13} {shown}")
+    for step in steps:
+        step["progress"] = f"{step['progress']:.0%}"
+        step["seconds"] = step["finished_at"] and (step["finished_at"] - step["started_at"]).total_seconds()
+    if steps:
+        say()
+        columns = ("step_id", "kind", "state", "progress", "attempts", "seconds", "worker", "error")
+        _print_columns(steps, columns)
+
+
+@app.command()
+def wait(job_id: JobId, as_json: Json = False) -> None:
+    """Follow a job to its end. With no broker, this runs an unfinished job here."""
+    from dupwatch.following import follow
+    from dupwatch.install import open_install
+
+    _print_result(follow(*open_install(), job_id), as_json)
+
+
+@app.command()
+def cancel(job_id: JobId, as_json: Json = False) -> None:
+    """Stop a job. Nothing that it has not yet published is kept."""
+    from dupwatch.install import open_install
+    from worker import submit
+
+    _, store = open_install()
+    with store.write() as conn:
+        submit.cancel(conn, job_id)
+    if as_json:
+        print_json({"job_id": job_id, "state": "cancelled"})
+    else:
+        say(f"Job {job_id} is cancelled.")
+
+
+@app.command()
+def retry(job_id: JobId, wait: Wait = False, as_json: Json = False) -> None:
+    """Run a failed or cancelled job again from its start."""
+    from dupwatch.following import carry_out
+    from dupwatch.install import open_install
+    from worker import submit
+
+    settings, store = open_install()
+    with store.write() as conn:
+        submit.retry(conn, job_id)
+    if (result := carry_out(settings, store, job_id, wait, as_json)) is not None:
+        _print_result(result, as_json)
+
+
+def _print_result(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        say(f"Job {result['job_id']} is done. See it with: dupwatch jobs show {result['job_id']}")
+
+
+def _print_columns(reports: list[dict[str, Any]], columns: tuple[str, ...]) -> None:
+    header = [name.removesuffix("_id").removesuffix("_at") for name in columns]
+    print_table(header, ([report[name] for name in columns] for report in reports))

@@ -1,0 +1,60 @@
+"""The commands `worker`, `scheduler` and `migrate`."""
+
+import socket
+from typing import Annotated
+
+from typer import Option
+
+from dupwatch.terminal import say
+from worker.catalogue import QUEUES
+from worker.errors import Failed
+
+Check = Annotated[bool, Option("--check", help="Start nothing. Fail unless one is alive on this host.")]
+
+
+def worker(
+    concurrency: Annotated[int, Option(min=1, help="Steps to run at once. They share the threads.")] = 1,
+    queue: Annotated[
+        list[str] | None, Option(help=f"Serve only this queue: {' or '.join(QUEUES)}. Repeat for more.")
+    ] = None,
+    check: Check = False,
+) -> None:
+    """Run queued jobs until stopped."""
+    if check:
+        _check_alive("worker")
+        return
+    from worker.service import serve
+    from worker.settings import load_settings
+
+    serve(load_settings(), queue or QUEUES, concurrency)
+
+
+def scheduler(check: Check = False) -> None:
+    """Queue scheduled jobs and watch inboxes until stopped."""
+    if check:
+        _check_alive("scheduler")
+        return
+    from scheduler.beat import serve
+    from worker.settings import load_settings
+
+    serve(load_settings())
+
+
+def migrate() -> None:
+    """Create or upgrade the database, and do nothing else."""
+    from dupwatch.install import open_install
+
+    open_install()
+    say("The database is up to date.")
+
+
+def _check_alive(role: str) -> None:
+    from db import presence
+    from dupwatch.install import open_install
+
+    _, store = open_install()
+    with store.read() as conn:
+        hosts = {row.name.rpartition(":")[0] for row in presence.alive(conn, role)}
+    if socket.gethostname() not in hosts:
+        raise Failed(f"no {role} is alive on this host")
+    say(f"A {role} is alive on this host.")

@@ -1,0 +1,70 @@
+"""`dupwatch scheduler`: Celery beat, with its schedule and its memory in the database."""
+
+import signal
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from celery import beat
+
+from db import collections, jobs
+from db.store import Store, now
+from scheduler.due import submit_due
+from scheduler.inbox import InboxWatcher
+from worker.broker import celery_app
+from worker.catalogue import HOUR
+from worker.chores import on_duty, repeat, surviving
+from worker.logs import log, log_as_json
+from worker.runner import Runner
+from worker.settings import Settings
+from worker.waking import wake
+
+
+class LedgerScheduler(beat.Scheduler):
+    def __init__(self, store: Store, settings: Settings, **options: Any) -> None:
+        super().__init__(**options)
+        self.store = store
+        self.settings = settings
+
+    def tick(self, *_: Any, **__: Any) -> float:
+        with surviving("scheduling"):
+            with self.store.read() as conn:
+                moment = now(conn)
+            submit_due(self.store, self.settings, moment)
+            wake(self.settings, self.store)
+        return self.settings.tick_seconds
+
+
+def serve(settings: Settings) -> None:
+    """Run until told to stop."""
+    app = celery_app(settings)
+    log_as_json(settings)
+    store = settings.open_store()
+    # Beat ends on KeyboardInterrupt. Whatever that cuts short is a transaction, or is taken up again.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    log.info("scheduler started")
+    with on_duty(settings, store, "scheduler", []):
+        for name, own in settings.collections.items():
+            if own.inbox is not None:
+                watcher = InboxWatcher(store, settings, name, own.inbox)
+                repeat(f"watching the inbox of {name}", watcher.look, settings.tick_seconds)
+        repeat("pruning", partial(prune, store, settings), HOUR)
+        if settings.broker_url is None:
+            repeat("running jobs", partial(_run_jobs, store, settings), settings.tick_seconds)
+        beat.Service(app, scheduler_cls=partial(LedgerScheduler, store, settings)).start()
+    log.info("scheduler stopped")
+
+
+def prune(store: Store, settings: Settings) -> None:
+    """A job that ends well prunes too. This is for collections whose jobs only fail, or have ceased."""
+    with store.read() as conn:
+        every = collections.every(conn)
+    for collection in every:
+        with store.write() as conn:
+            jobs.prune(conn, collection.id, timedelta(days=settings.keep_days))
+
+
+def _run_jobs(store: Store, settings: Settings) -> None:
+    runner = Runner(store, settings)
+    while runner.run_next():
+        pass

@@ -1,0 +1,68 @@
+"""Queues the jobs whose time has come. Any number of schedulers may do so at once."""
+
+from datetime import datetime
+from typing import Any
+
+from db import collections, jobs, schedule_marks
+from db.store import Store
+from scheduler.files import beside_config, submit_file
+from scheduler.timetable import Schedule, schedules_of
+from worker.chores import surviving
+from worker.logs import log
+from worker.settings import Settings
+from worker.submit import submit_in_slot
+
+PARAMS: dict[str, dict[str, Any]] = {
+    "dedup": {"full": False},
+    "retrain": {"model": None, "encoder": None, "automatic": True},
+}
+
+
+def submit_due(store: Store, settings: Settings, moment: datetime) -> None:
+    with store.read() as conn:
+        names = {row.name for row in collections.every(conn)} | set(settings.collections)
+        marks = schedule_marks.every(conn)
+    for collection in sorted(names):
+        with surviving(f"scheduling {collection}"):
+            _serve(store, settings, schedules_of(settings, collection), marks, moment)
+
+
+def _serve(
+    store: Store, settings: Settings, schedules: list[Schedule], marks: dict[str, datetime], moment: datetime
+) -> None:
+    after_ingest = False
+    for schedule in schedules:
+        # A schedule seen for the first time has missed nothing.
+        if schedule.name in marks:
+            due = schedule.due_after(marks[schedule.name])
+            if due > moment:
+                continue
+            # All schedulers derive the same slot. It stands for every later one that was missed, too.
+            job_id = _submit(store, settings, schedule, f"{schedule.name}/{due.isoformat()}", after_ingest)
+            if job_id is not None:
+                after_ingest |= schedule.kind == "ingest"
+                ids = {"collection": schedule.collection, "job_id": job_id}
+                log.info(f"scheduled {schedule.kind} queued", extra=ids)
+        with store.write() as conn:
+            schedule_marks.advance(conn, schedule.name, moment)
+
+
+def _submit(
+    store: Store, settings: Settings, schedule: Schedule, slot: str, after_ingest: bool
+) -> int | None:
+    source, by = schedule.source, schedule.requester
+    if source is not None and source.path is not None:
+        return submit_file(store, settings, schedule.collection, beside_config(source.path), source, by, slot)
+    with store.write() as conn:
+        collection = collections.find(conn, schedule.collection)
+        if collection is None and source is None:
+            return None
+        # While workers are away, one waiting job does for all, unless it would run before tonight's ingest.
+        if (
+            collection
+            and not after_ingest
+            and jobs.latest(conn, collection.id, schedule.kind, ["queued"], by)
+        ):
+            return None
+        params = source.job_params() if source else PARAMS[schedule.kind]
+        return submit_in_slot(conn, schedule.collection, schedule.kind, params, by, slot)

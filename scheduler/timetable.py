@@ -1,0 +1,50 @@
+"""A collection's schedules, and when each is next due."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+
+from cronsim import CronSim
+
+from worker.schedule_settings import NIGHTLY, OFF, Source
+from worker.settings import Settings
+
+
+@dataclass(frozen=True)
+class Schedule:
+    collection: str
+    kind: str
+    cron: str
+    zone: tzinfo
+    source: Source | None = None
+
+    @property
+    def requester(self) -> str:
+        """What its jobs show as `requested_by`. A source keeps its name when others are added."""
+        if self.source is None:
+            return "schedule"
+        identity = repr((str(self.source.path), self.source.url, self.source.query, self.source.sheet))
+        return f"schedule {hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+
+    @property
+    def name(self) -> str:
+        return f"{self.requester}/{self.kind}/{self.collection}"
+
+    def due_after(self, moment: datetime) -> datetime:
+        """As in Debian's cron, a time that the clocks skip comes at the change, and a repeated one once."""
+        times = (due.astimezone(UTC) for due in CronSim(self.cron, moment.astimezone(self.zone)))
+        # In a repeated hour, the next time on the wall clock may have passed already.
+        return next(due for due in times if due > moment)
+
+
+def schedules_of(settings: Settings, collection: str) -> list[Schedule]:
+    """In the order in which a night runs them."""
+    own = settings.of(collection)
+    zone = own.timezone or settings.timezone or UTC
+    night = NIGHTLY if own.dedup_schedule == OFF else own.dedup_schedule
+    schedules = [
+        *(Schedule(collection, "ingest", source.schedule or night, zone, source) for source in own.sources),
+        Schedule(collection, "dedup", own.dedup_schedule, zone),
+        Schedule(collection, "retrain", own.retrain_schedule, zone),
+    ]
+    return [schedule for schedule in schedules if schedule.cron != OFF]

@@ -1,0 +1,46 @@
+"""The Celery app. Its messages only wake workers: the jobs themselves are rows in the database."""
+
+from celery import Celery
+
+from worker.errors import Refused
+from worker.settings import Settings
+
+STEP_TASK = "dupwatch.step"
+SOCKET_SECONDS = 2
+
+
+def broker_queue(queue: str) -> str:
+    """Prefixed, since the Redis may serve another Celery app too."""
+    return "dupwatch" if queue == "default" else f"dupwatch.{queue}"
+
+
+def celery_app(settings: Settings) -> Celery:
+    url = settings.broker_url.get_secret_value() if settings.broker_url else "memory://"
+    if settings.broker_url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
+        raise Refused("the broker URL is not of the form redis://host:6379/0")
+    app = Celery("dupwatch", set_as_current=False, fixups=[])
+    app.conf.update(
+        # Unlike broker_url, these two do not yield to another program's CELERY_BROKER_URL.
+        broker_read_url=url,
+        broker_write_url=url,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={
+            "socket_connect_timeout": SOCKET_SECONDS,
+            "socket_timeout": SOCKET_SECONDS,
+            "visibility_timeout": 2 * settings.lease_seconds,
+            "unacked_key": "dupwatch.unacked",
+            "unacked_index_key": "dupwatch.unacked_index",
+            "unacked_mutex_key": "dupwatch.unacked_mutex",
+        },
+        accept_content=["json"],
+        task_serializer="json",
+        task_default_queue=broker_queue("default"),
+        task_ignore_result=True,
+        worker_enable_remote_control=False,
+        # A busy worker leaves messages to the idle ones.
+        worker_prefetch_multiplier=1,
+        worker_disable_prefetch=True,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+    )
+    return app

@@ -1,0 +1,104 @@
+"""What `dupwatch.toml` can say about a collection's schedule, sources and inbox."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from worker.errors import Refused
+from worker.reading.options import ReadOptions
+
+OFF = "off"
+NIGHTLY = "0 2 * * *"
+WEEKLY = "0 4 * * SUN"
+
+
+def _cron(expression: str) -> str:
+    from cronsim import CronSim, CronSimError
+
+    if expression != OFF:
+        try:
+            next(CronSim(expression, datetime.now(UTC)))
+        except (CronSimError, StopIteration) as error:
+            raise ValueError(f"write a cron expression such as {NIGHTLY!r}, or {OFF!r}. {error}") from None
+    return expression
+
+
+Cron = Annotated[str, AfterValidator(_cron)]
+
+
+class Reading(BaseModel):
+    """The options of `dupwatch ingest`."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    id_column: str | None = None
+    text_columns: tuple[str, ...] = ()
+    scope_column: str | None = None
+    created_column: str | None = None
+    source: str | None = None
+    encoding: str | None = None
+    format: str | None = None
+    sheet: str | None = None
+    date_order: str | None = None
+    snapshot: bool = False
+    then_dedup: bool = False
+
+    def options(self) -> ReadOptions:
+        return ReadOptions(**self.model_dump(include=set(ReadOptions.__dataclass_fields__)))
+
+
+class Input(Reading):
+    path: Path | None = None
+    url: str | None = None
+    query: str | None = None
+    updated_column: str | None = None
+    # The prefix keeps a job from sending some other variable to a server of its choice.
+    password_variable: str = Field(default=ReadOptions.password_variable, pattern=r"^DUPWATCH_SOURCE_\w+$")
+
+    def _choices(self) -> dict[str, Any]:
+        return {"path": self.path, "url": self.url}
+
+    @model_validator(mode="after")
+    def _names_one_input(self) -> Self:
+        if sum(value is not None for value in self._choices().values()) != 1:
+            raise ValueError(f"give exactly one of {', '.join(self._choices())}")
+        if (self.url is None) != (self.query is None) or (self.updated_column and self.url is None):
+            raise ValueError("url and query go together, and updated_column needs them")
+        if self.url is not None:
+            from worker.reading.sql import check_source_url
+
+            try:
+                check_source_url(self.url, self.options())
+            except Refused as error:
+                raise ValueError(str(error)) from None
+        return self
+
+    def job_params(self) -> dict[str, Any]:
+        """For an ingest job whose input a worker reads."""
+        named = {*self._choices(), "query", "updated_column", "snapshot", "then_dedup"}
+        params = self.model_dump(mode="json", include=named)
+        return {name: value for name, value in params.items() if value is not None} | {
+            "options": asdict(self.options())
+        }
+
+
+class Source(Input):
+    schedule: Cron | None = None  # None: just before each scheduled dedup
+
+
+class Inbox(Reading):
+    folder: Path
+    settle_seconds: float = Field(default=30, gt=0)
+    then_dedup: bool = True
+
+
+class ScheduleSettings(BaseModel):
+    timezone: ZoneInfo | None = None
+    dedup_schedule: Cron = NIGHTLY
+    retrain_schedule: Cron = WEEKLY
+    sources: list[Source] = []
+    inbox: Inbox | None = None
