@@ -1,14 +1,12 @@
 """Which words of each text have a counterpart in the other, for many pairs at once."""
 
 from functools import cached_property
-from unicodedata import normalize
 
 import numpy as np
-from rapidfuzz.distance import OSA, Hamming, Indel, Prefix
-from rapidfuzz.process import cpdist
 
 from models.lexicon import PRIME, unpack
 from models.reading import Reading
+from models.variants import variants
 from models.words import Role
 
 _MOST_COMPARED = 6  # Of a text's missing words, those that are compared with each of the other's.
@@ -37,7 +35,7 @@ class Alignment:
     def trait(self, name: str, tokens: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.lexicon.trait(name)[self.word[tokens]]
 
-    def spelling(self, tokens: np.ndarray) -> list[str]:
+    def spelling(self, tokens: np.ndarray | slice) -> list[str]:
         return list(map(self.lexicon.words.__getitem__, self.word[tokens].tolist()))
 
     def total(self, tokens: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
@@ -60,7 +58,22 @@ class Alignment:
     @cached_property
     def missing_counts(self) -> np.ndarray:
         """[role, pair, side]: the words that the other text lacks."""
-        return self._by_role(np.flatnonzero(self.missing))
+        return self._by_role(self.missing_tokens)
+
+    @cached_property
+    def missing_tokens(self) -> np.ndarray:
+        return np.flatnonzero(self.missing)
+
+    @cached_property
+    def shared_stem(self) -> np.ndarray:
+        """One stem for a word and its partner, even if one is misspelt; -1 for a word with no partner."""
+        return np.where(self.partner >= 0, np.minimum(self.stem, self.stem[self.partner]), -1)
+
+    @cached_property
+    def reorderings(self) -> np.ndarray:
+        """How often the next shared word comes earlier in the other text."""
+        paired = np.flatnonzero(self.partner >= 0)
+        return self.total(paired[1:][(np.diff(self.partner[paired]) < 0) & (np.diff(self.slot[paired]) == 0)])
 
     @cached_property
     def novel(self) -> np.ndarray:
@@ -121,12 +134,13 @@ class Alignment:
         return partner, shared & (partner < 0)
 
     def _pair_compounds(self) -> None:
-        """ "log in" and "login" are the same words."""
+        """Two words in a row pair with one word that joins them: log in, login."""
         is_word = self.role <= Role.CONTENT
         free = self.missing & is_word
         firsts = np.flatnonzero(
             (free[:-1] | free[1:]) & is_word[:-1] & is_word[1:] & (np.diff(self.slot) == 0)
         )
+        firsts = firsts[self.stem[firsts] != self.lexicon.stems.get("a")]  # A theist is no atheist.
         wholes = np.flatnonzero(free & (self.role == Role.CONTENT))
         if not len(wholes):
             return
@@ -139,7 +153,7 @@ class Alignment:
         self.missing[np.concatenate([firsts[hits], firsts[hits] + 1, wholes[found[hits]]])] = False
 
     def _pair_variants(self) -> None:
-        """Typos and foreign inflections. Two words that the encoder knows are never variants of each other."""
+        """Typos and foreign inflections. Two words that the encoder knows are never variants."""
         free = np.flatnonzero(self.missing & (self.role <= Role.CONTENT))
         has_unknown = self.total(free[~self.trait("known", free)]).any(axis=1)
         ones, others = self.across(free[has_unknown[self.slot[free] >> 1]])
@@ -147,10 +161,11 @@ class Alignment:
         ones, others = ones[doubtful], others[doubtful]
         if not len(ones):
             return
-        texts = [[normalize("NFD", word.lower()) for word in self.spelling(side)] for side in (ones, others)]
         known = np.stack([self.trait("known", side) for side in (ones, others)])
         counts = np.stack([self._tables.word_count(self.trait("checksum", side)) for side in (ones, others)])
-        typo, inflected = _variants(texts[0], texts[1], known, known | (counts >= _FAMILIAR_COUNT))
+        typo, inflected = variants(
+            self.spelling(ones), self.spelling(others), known, known | (counts >= _FAMILIAR_COUNT)
+        )
         ones, others, typo = (
             ones[typo | inflected],
             others[typo | inflected],
@@ -160,28 +175,3 @@ class Alignment:
         self.misspelt[ones[typo]] = self.misspelt[others[typo]] = True
         alone = (np.bincount(ones)[ones] == 1) & (np.bincount(others)[others] == 1)
         self.partner[ones[alone]], self.partner[others[alone]] = others[alone], ones[alone]
-
-
-def _variants(
-    ones: list[str], others: list[str], known: np.ndarray, familiar: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each two words differ by a typo, and whether they differ only in their endings."""
-    lengths = np.array([list(map(len, ones)), list(map(len, others))])
-    shorter, longer = lengths.min(axis=0), lengths.max(axis=0)
-    prefix, edits, indels, changed = (
-        cpdist(ones, others, scorer=scorer, dtype=np.int32)
-        for scorer in (Prefix.similarity, OSA.distance, Indel.distance, Hamming.distance)
-    )
-    replaced = (shorter == longer) & (changed == 1)  # As in alkane and alkene: it takes more to be a typo.
-    swapped = (shorter == longer) & (changed == 2) & (edits == 1)
-    one_is_wrong = known.any(axis=0) & ~familiar.all(axis=0)
-    slipped = (edits == 1) | ((indels == 2) & (shorter >= 5) & (changed > 1) & (longer == shorter))
-    typo = np.where(replaced, one_is_wrong & (shorter >= 5), slipped & (longer >= 4))
-    typo |= one_is_wrong & (edits == 2) & (shorter >= 8) & (prefix >= 3)
-    typo = (typo & (prefix > 0)) | (
-        swapped & (shorter >= 3)
-    )  # A new first letter makes a new word: atypical.
-
-    korean = np.array(["\u1100" <= word < "\u1200" for word in ones])
-    ending = np.where(korean, (prefix >= 3) & (2 * prefix >= shorter), (prefix >= 5) & (prefix >= longer - 2))
-    return typo & ~korean, ending & ~known.any(axis=0)

@@ -13,19 +13,19 @@ from models.runtime import Runtime
 from models.tables import Tables
 from models.vectors import quantise, unit
 
-_RULES = "1"  # Change it with anything that changes a vector: cleaning, language, n-grams, the mix.
+_RULES = "2"  # Change it with anything that changes a vector: cleaning, language, n-grams, the mix.
 _TEXTS_AT_ONCE = 16_384
 _NGRAM_TEXTS_AT_ONCE = 512
 
-# The share of spelling in a vector, by language: English, doubtful, foreign, wordless.
-_SPELLING = np.array([0, 0.5, 1, 1], np.float32)
-_SPELLING_IF_MULTILINGUAL = np.array([0, 0.5, 0.5, 1], np.float32)
+# The share of spelling in a vector, by language: English, doubtful, foreign, syllabic, wordless.
+_SPELLING = np.array([0, 0.5, 1, 1, 1], np.float32)
+_SPELLING_IF_MULTILINGUAL = np.array([0, 0.5, 0.5, 0.5, 1], np.float32)
 # Long texts share names, codes and stack traces, which an encoder blurs.
 _LONG = (200, 400)
 _SPELLING_IF_LONG = 0.3
 # Paraphrases share about half of their n-grams, where an encoder gives them 0.8. A component that all
 # vectors of spelling have in common lifts their cosines to that scale, so that one cut serves both.
-LIFT = 0.5
+LIFT = 0.6
 
 
 class Mix(NamedTuple):

@@ -58,17 +58,25 @@ def neighbourhood(pairs: Pairs) -> Columns:
     }
 
 
+def weights_of_words(pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """[pair, side] each: the summed rarity of the key words, of those the other text lacks, and their rarest."""
+    words = pairs.alignment
+    keys = np.flatnonzero((words.role >= Role.CONTENT) & ~words.repeated)
+    rarity = words.rarity(keys)
+    missing = rarity * words.missing[keys]
+    return words.total(keys, rarity), words.total(keys, missing), words.largest(keys, missing)
+
+
 def overlap(pairs: Pairs) -> Columns:
     words = pairs.alignment
-    content = np.flatnonzero((words.role >= Role.CONTENT) & ~words.repeated)
-    rarity, lacking = words.rarity(content), words.missing[content]
-    weight, missing = words.total(content, rarity), words.total(content[lacking], rarity[lacking])
+    weight, missing, rarest_missing = weights_of_words(pairs)
+    shared = np.flatnonzero((words.role >= Role.CONTENT) & ~words.missing)
     columns = {
         **both("missing_weight", missing),
         **both("missing_share", missing / np.maximum(weight, 1e-6)),
-        **both("missing_rarest", words.largest(content[lacking], rarity[lacking])),
+        **both("missing_rarest", rarest_missing),
         "shared_weight": (weight - missing).mean(axis=1),
-        "shared_rarest": words.largest(content[~lacking], rarity[~lacking]).min(axis=1),
+        "shared_rarest": words.largest(shared, words.rarity(shared)).min(axis=1),
         **both("missing_names", words.total(words.novel[words.trait("capital", words.novel)])),
         **both("missing_unknown", words.total(words.novel[~words.trait("known", words.novel)])),
         **both("words", words.lengths),
@@ -105,9 +113,9 @@ def soft_overlap(pairs: Pairs) -> Columns:
 
 def wording(pairs: Pairs) -> Columns:
     words, reading = pairs.alignment, pairs.reading
-    paired = np.flatnonzero(words.partner >= 0)
-    steps = np.diff(words.partner[paired])
-    same_text = np.diff(words.slot[paired]) == 0
+    continued = np.flatnonzero(
+        (np.diff(words.partner) == 1) & (words.partner[:-1] >= 0) & (np.diff(words.slot) == 0)
+    )
     ones, others = ([text[:300] for text in pairs.texts(side)] for side in (pairs.left, pairs.right))
     return {
         "ngram_cosine": pairs.ngram_cosines,
@@ -115,9 +123,8 @@ def wording(pairs: Pairs) -> Columns:
         "same_start": cpdist(ones, others, scorer=Prefix.similarity),
         "same_end": cpdist(ones, others, scorer=Postfix.similarity),
         "shared_ends": words.shared_ends.sum(axis=1) / np.maximum(words.lengths.max(axis=1), 1),
-        "shared_bigrams": words.total(paired[1:][same_text & (steps == 1)]).sum(axis=1)
-        / (words.lengths.sum(axis=1) + 1),
-        "reorderings": words.total(paired[1:][same_text & (steps < 0)]).mean(axis=1),
+        "shared_bigrams": words.total(continued).sum(axis=1) / (words.lengths.sum(axis=1) + 1),
+        "reorderings": words.reorderings.mean(axis=1),
         "typos": words.total(np.flatnonzero(words.misspelt)).max(axis=1),
         "difference": differences_in_batch(pairs),
         "foreign": (reading.language[pairs.rows] >= FOREIGN).sum(axis=1),

@@ -3,13 +3,15 @@
 # ruff: noqa: SIM905
 import re
 
-ENGLISH, DOUBTFUL, FOREIGN, WORDLESS = range(4)
+# SYLLABIC is Korean, Chinese and Japanese, where paraphrases share fewer n-grams than in an alphabet.
+ENGLISH, DOUBTFUL, FOREIGN, SYLLABIC, WORDLESS = range(5)
 
 # Function words that other languages do not share.
 _ENGLISH = frozenset(
-    "the what how why which when where who does can should would and with you your this that from "
-    "it not be have there about".split()
+    "the what how why which when where who does can should would and with you your this that "
+    "from it not be have there about".split()
 )
+_LESS_SURELY_ENGLISH = frozenset("is are do did my of to for in on at a i".split())
 # Those of German, French, Spanish, Portuguese, Italian, Dutch, Scandinavian, Polish, Turkish, Indonesian.
 _FOREIGN = frozenset(
     "der die das ein eine einen einem ich wie ist sind und nicht kann mein meine meinen meinem mit für von zu "
@@ -20,6 +22,7 @@ _FOREIGN = frozenset(
     "hvordan jeg ikke jak nie się czy jest nasıl bir ve için nedir bagaimana cara saya yang apa tidak".split()
 )
 _LATIN_WORD = re.compile("[a-zß-öø-ɏḀ-ỿ]+")
+_SYLLABLE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
 _OTHER_LETTER = re.compile(r"[^\W\d_a-zª-ɏḀ-ỿ⁰-₟]")
 
 
@@ -31,11 +34,12 @@ def language_of(lowered: str, known_words: frozenset[str]) -> int:
     other_letters = 0 if lowered.isascii() else len(_OTHER_LETTER.findall(lowered))
     latin_letters = sum(map(len, words))
     if other_letters > (latin_letters if has_english else max(latin_letters / 5, bool(words))):
-        return FOREIGN
+        return SYLLABIC if _SYLLABLE.search(lowered) else FOREIGN
     if not words:
         return WORDLESS
     foreign = len(_FOREIGN.intersection(words))
-    if has_english and foreign < 3:
+    accented = sum(not word.isascii() for word in words)
+    if (has_english and foreign < 3) or len(_LESS_SURELY_ENGLISH.intersection(words)) > foreign + accented:
         return ENGLISH
     unknown = sum(word not in known_words and word not in _FOREIGN for word in words) / len(words)
     if foreign >= max(1, len(words) / 10) and (

@@ -6,6 +6,7 @@ import numpy as np
 
 from models.alignment import Alignment
 from models.pairs import Pairs
+from models.synonyms import mean_the_same
 from models.word_order import swapped_words
 from models.words import Role
 
@@ -24,12 +25,13 @@ class Difference(IntEnum):
     SYMBOLS = 4
     NEGATION = 5
     ORDER = 6
-    ASKING = 7  # When and where, to and from.
-    WORDS = 8  # A word or a short name is replaced.
+    ASKING = 7  # When or why.
+    DIRECTION = 8  # To or from, on or off.
+    WORDS = 9  # A word or a short name is replaced.
 
 
 def differences(pairs: Pairs) -> np.ndarray:
-    """The first kind of Difference that each pair shows."""
+    """The first kind of Difference that each pair shows, unless there is evidence that it means the same."""
     return pairs.in_batches(differences_in_batch)
 
 
@@ -40,17 +42,25 @@ def hold_back(probabilities: np.ndarray, held: np.ndarray, threshold: float) -> 
 
 
 def missing_words(words: Alignment) -> np.ndarray:
-    """[pair, side]: the content words that the other text lacks, where a syllable is part of a word."""
-    tokens = np.flatnonzero(words.missing & (words.role == Role.CONTENT))
+    """[pair, side]: the distinct content words that the other text lacks. A syllable is part of one."""
+    tokens = words.missing_tokens[words.role[words.missing_tokens] == Role.CONTENT]
+    keys = words.slot[tokens] * len(words.lexicon.stems) + words.stem[tokens]
+    tokens = tokens[np.unique(keys, return_index=True)[1]]
     return words.total(tokens, np.where(words.trait("unspaced", tokens), _UNSPACED_SHARE, 1))
 
 
 def differences_in_batch(pairs: Pairs) -> np.ndarray:
+    kinds = visible_differences(pairs)
+    replaced = np.flatnonzero(kinds == Difference.WORDS)
+    kinds[replaced[mean_the_same(pairs, replaced)]] = Difference.NONE
+    return kinds
+
+
+def visible_differences(pairs: Pairs) -> np.ndarray:
     words = pairs.alignment
     missing, content = words.missing_counts, missing_words(words)
     options = pairs.reading.options[pairs.rows]
     little_else = (content.max(axis=1) <= 2) & (missing[Role.LIGHT].min(axis=1) <= 1)
-    same_content = content.sum(axis=1) == 0
     negated = words.role_counts[Role.NEGATION] > 0
     found = {
         Difference.OPTIONS: options.all(axis=1)
@@ -62,27 +72,44 @@ def differences_in_batch(pairs: Pairs) -> np.ndarray:
         Difference.NEGATION: (negated[:, 0] != negated[:, 1])
         | (missing[Role.NEGATION].any(axis=1) & little_else),
         Difference.ORDER: _order_differs(words, content),
-        Difference.ASKING: same_content & (missing[Role.ASKING].all(axis=1) | _direction_differs(words)),
+        Difference.ASKING: (content.sum(axis=1) == 0) & _asking_differs(words),
+        Difference.DIRECTION: _direction_differs(words),
         Difference.WORDS: little_else & content.all(axis=1) & _in_one_place(words, content),
     }
     return np.select(list(found.values()), list(found), Difference.NONE).astype(np.uint8)
 
 
-def _having(words: Alignment, tokens: np.ndarray, stem: str) -> np.ndarray:
-    return words.total(tokens[words.stem[tokens] == words.lexicon.stems.get(stem, -1)])
+def _lacked(words: Alignment, *stems: str) -> np.ndarray:
+    """[pair, side]: how often the text has one of these words where the other does not."""
+    wanted = np.zeros(len(words.lexicon.stems) + 1, bool)
+    wanted[[words.lexicon.stems.get(stem, -1) for stem in stems]] = True
+    return words.total(words.missing_tokens[wanted[words.stem[words.missing_tokens]]])
 
 
 def _numbers_differ(words: Alignment) -> np.ndarray:
     """A 1 that only one text has is no difference: "one month" is "a month"."""
     numbers = words.missing_counts[Role.NUMBER]
-    tokens = np.flatnonzero(words.missing & (words.role == Role.NUMBER))
-    return numbers.all(axis=1) | (numbers > _having(words, tokens, "1")).any(axis=1)
+    return numbers.all(axis=1) | (numbers > _lacked(words, "1")).any(axis=1)
+
+
+def _asking_differs(words: Alignment) -> np.ndarray:
+    """To ask how something is done and where it is done is much the same."""
+    asking = words.missing_counts[Role.ASKING]
+    return asking.all(axis=1) & (asking > _lacked(words, "how", "where")).any(axis=1)
 
 
 def _direction_differs(words: Alignment) -> np.ndarray:
-    tokens = np.flatnonzero(words.missing & (words.role == Role.LIGHT))
-    towards, away = _having(words, tokens, "to") > 0, _having(words, tokens, "from") > 0
-    return (towards & away[:, ::-1]).any(axis=1) & (words.missing_counts[Role.LIGHT].sum(axis=1) == 2)
+    """A preposition, light elsewhere, is the whole point where only its counterpart differs."""
+    towards, away = (
+        _lacked(words, "to", "in", "into", "on", "for"),
+        _lacked(words, "from", "out", "off", "against"),
+    )
+    one_word_each = words.missing_counts[Role.CONTENT :].sum(axis=(0, 2)) <= 1
+    return (
+        (towards * away[:, ::-1]).any(axis=1)
+        & one_word_each
+        & (words.missing_counts.sum(axis=0).min(axis=1) <= 2)
+    )
 
 
 def _differ_beside_long_run(words: Alignment) -> np.ndarray:
@@ -99,9 +126,7 @@ def _in_one_place(words: Alignment, content: np.ndarray) -> np.ndarray:
 
 
 def _order_differs(words: Alignment, content: np.ndarray) -> np.ndarray:
-    paired = np.flatnonzero((words.partner >= 0) & (words.slot & 1 == 0))
-    out_of_order = paired[1:][np.diff(words.partner[paired]) < 0]
-    suspects = (words.total(out_of_order)[:, 0] > 0) & (content.max(axis=1) <= 1)
+    suspects = words.reorderings.any(axis=1) & (content.max(axis=1) <= 1)
     result = np.zeros(len(suspects), bool)
     result[suspects] = [swapped_words(words, pair) is not None for pair in np.flatnonzero(suspects).tolist()]
     return result

@@ -1,6 +1,7 @@
 """TF-IDF of character n-grams, hashed, for whole lists of texts at once."""
 
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,13 +10,14 @@ BUCKET_BITS = 19
 BUCKETS = 1 << BUCKET_BITS
 _LONGEST = 4
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-_FIRST_SYLLABLE = 0x2600  # From here on one character (an emoji, an ideograph, a syllable) says something.
+_FIRST_SYLLABLE = 0x2600  # From here on one character (an emoji, an ideograph) says something.
 _PUNCTUATION = str.maketrans(dict.fromkeys("\n\t?!.,。、", " "))
 
 
 def ngram_counts(texts: Sequence[str]) -> csr_array:
     """counts[text, bucket] of the 2- to 4-grams, and of single characters that are words or syllables."""
-    padded = [f" {text} " for text in texts]
+    # Decomposed, an accented letter shares n-grams with the plain one, and a Korean syllable with its inflections.
+    padded = [f" {normalize('NFD', text)} " for text in texts]
     joined = "".join(padded).translate(_PUNCTUATION)
     codes = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32).astype(np.uint64)
     owner = np.repeat(np.arange(len(texts), dtype=np.uint64), [len(text) for text in padded])

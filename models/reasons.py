@@ -5,7 +5,7 @@ import numpy as np
 from models.alignment import Alignment
 from models.cleaning import OMITTED
 from models.language import FOREIGN
-from models.lookalikes import Difference, differences_in_batch
+from models.lookalikes import Difference, visible_differences
 from models.pairs import Pairs
 from models.word_order import swapped_words
 from models.words import Role
@@ -21,7 +21,8 @@ _NAMED = {
     Difference.NUMBERS: ("numbers differ", (Role.NUMBER,)),
     Difference.SYMBOLS: ("symbols differ", (Role.SYMBOL,)),
     Difference.NEGATION: ("negation differs", (Role.NEGATION,)),
-    Difference.ASKING: ("the question differs", (Role.ASKING, Role.LIGHT)),
+    Difference.ASKING: ("the question differs", (Role.ASKING,)),
+    Difference.DIRECTION: ("direction differs", (Role.LIGHT, Role.CONTENT)),
     Difference.WORDS: ("same but for the words", (Role.CONTENT,)),
     Difference.NONE: ("", (Role.CONTENT,)),
 }
@@ -30,7 +31,7 @@ _QUOTED = np.array([[role in _NAMED.get(kind, ("", ()))[1] for role in Role] for
 
 def reasons(pairs: Pairs) -> list[str]:
     words, reading = pairs.alignment, pairs.reading
-    kinds = differences_in_batch(pairs)
+    kinds = visible_differences(pairs)
     quotes = _quotes(words, np.flatnonzero(words.missing & _QUOTED[kinds[words.slot >> 1], words.role]))
     sameness = _sameness(pairs)
     openings = np.where(
@@ -59,7 +60,7 @@ def _contrast(ones: str, others: str) -> str:
 
 def _quotes(words: Alignment, tokens: np.ndarray) -> list[str]:
     """For each slot, the first few of its `tokens`."""
-    unspaced = words.trait("unspaced", tokens)
+    unspaced = words.trait("unspaced", tokens) | (words.role[tokens] == Role.SYMBOL)
     follows = np.append(False, unspaced[1:] & unspaced[:-1] & (np.diff(tokens) == 1))[: len(tokens)]
     quotes, counts = [""] * words.lengths.size, [0] * words.lengths.size
     for slot, word, joins in zip(
@@ -79,15 +80,13 @@ def _sameness(pairs: Pairs) -> list[str]:
     words, reading = pairs.alignment, pairs.reading
     typos = words.total(np.flatnonzero(words.misspelt)).max(axis=1)
     reworded = words.missing_counts.any(axis=(0, 2))
-    paired = np.flatnonzero((words.partner >= 0) & (words.slot & 1 == 0))
-    reordered = words.total(paired[1:][np.diff(words.partner[paired]) < 0])[:, 0] > 0
     cases = {
         "identical text": reading.identity[pairs.left] == reading.identity[pairs.right],
         "same question and options": reading.options[pairs.rows].all(axis=1),
         "same key words, differently phrased": reworded,
         "same words, one typo": typos == 1,
         "same words, some typos": typos > 1,
-        "same words, in another order": reordered,
+        "same words, in another order": words.reorderings.any(axis=1),
     }
     names = [*cases, "same words, written differently"]
     return [names[case] for case in np.select(list(cases.values()), range(len(cases)), len(cases)).tolist()]

@@ -1,54 +1,72 @@
 """Whether two words have changed places ("PDF to Word"), rather than a phrase having moved."""
 
+from typing import NamedTuple
+
 from models.alignment import Alignment
 from models.words import COORDINATORS, Role
 
 _LONGEST_PHRASE = 4
 _LONGEST_STRETCH = 40
+_ARTICLES = ("a", "an", "the")
+_UNSHARED = -1
+
+
+class _Word(NamedTuple):
+    key: int  # The same in both texts for a word that they share.
+    role: int
+    spelling: str
 
 
 def swapped_words(words: Alignment, pair: int) -> tuple[str, str] | None:
-    """The two phrases, if the texts read `x between y` and `y between x`, and `between` is not "and" or "or"."""
-    ones, others = (_significant(words, 2 * pair + side) for side in (0, 1))
-    one, other = ([min(token, partner) for token, partner in side] for side in (ones, others))
-    stems = {token: int(words.stem[token]) for token in one + other}
-    one, other = [stems[token] for token in one], [stems[token] for token in other]
-    start, stop = 0, len(one)
-    if stop != len(other):
-        return None
-    while start < stop and one[start] == other[start]:
-        start += 1
-    while start < stop and one[stop - 1] == other[stop - 1]:
-        stop -= 1
-    if not 2 <= stop - start <= _LONGEST_STRETCH:
-        return None
-    one, other = one[start:stop], other[start:stop]
-    ids = [words.word[token] for token, _ in ones[start:stop]]
-    spelt = [words.lexicon.words[word] for word in ids]
-    roles = words.lexicon.trait("role")[ids].tolist()
+    """x and y, if the texts read `x between y` and `y between x`, and `between` is no "and" or "or"."""
+    one, other = _disordered(_read(words, 2 * pair), _read(words, 2 * pair + 1))
     size = len(one)
+    if size != len(other) or size > _LONGEST_STRETCH:
+        return None
+    keys, other_keys = [word.key for word in one], [word.key for word in other]
     for first in range(1, min(_LONGEST_PHRASE, size - 1) + 1):
         for last in range(1, min(_LONGEST_PHRASE, size - first) + 1):
-            between = slice(first, size - last)
-            if other != one[-last:] + one[between] + one[:first]:
+            if other_keys != keys[-last:] + keys[first:-last] + keys[:first]:
                 continue
-            if COORDINATORS.intersection(spelt[between]):
+            phrases = one[:first], one[-last:]
+            x, y = (" ".join(word.spelling for word in phrase) for phrase in phrases)
+            if any(word.spelling in COORDINATORS for word in one[first:-last] + other[last:-first]):
                 return None
-            if first + last == size:
-                is_swap = (
-                    size == 2
-                    and min(roles) >= Role.CONTENT
-                    and words.lengths[pair].tolist() == [len(ones)] * 2
-                )
-            else:
-                is_swap = min(max(roles[:first]), max(roles[-last:])) >= Role.CONTENT
-            if is_swap or {spelt[0], spelt[-1]} == {"to", "from"}:
-                return " ".join(spelt[:first]), " ".join(spelt[-last:])
+            # Side by side, two words are a compound (milk chocolate), but longer phrases have only moved.
+            has_moved = first + last == size and (size > 2 or words.missing_counts[:, pair].any())
+            have_content = all(max(word.role for word in phrase) >= Role.CONTENT for phrase in phrases)
+            if (have_content and not has_moved) or {x, y} == {"to", "from"}:
+                return x, y
+    return _exchanged_throughout(one, other)
+
+
+def _exchanged_throughout(one: list[_Word], other: list[_Word]) -> tuple[str, str] | None:
+    """The frame of the sentence stands, and several of its content words have traded places."""
+    moved = [(x, y) for x, y in zip(one, other, strict=True) if x.key != y.key]
+    trades = {(x.key, y.key) for x, y in moved}
+    in_frame = len(moved) < len(one) and not any(word.spelling in COORDINATORS for word in one[1:2])
+    if (
+        len(moved) > 2
+        and in_frame
+        and all(x.role >= Role.CONTENT and (y.key, x.key) in trades for x, y in moved)
+    ):
+        return moved[0][0].spelling, moved[0][1].spelling
     return None
 
 
-def _significant(words: Alignment, slot: int) -> list[tuple[int, int]]:
-    """Each word that both texts have, with its partner."""
-    start = int(words.starts[slot])
-    partners = words.partner[start : start + words.lengths.flat[slot]].tolist()
-    return [(token, partner) for token, partner in enumerate(partners, start) if partner >= 0]
+def _read(words: Alignment, slot: int) -> list[_Word]:
+    start = words.starts[slot]
+    tokens = slice(start, start + words.lengths.flat[slot])
+    columns = (words.shared_stem[tokens].tolist(), words.role[tokens].tolist(), words.spelling(tokens))
+    return [word for word in map(_Word, *columns) if word.spelling not in _ARTICLES]
+
+
+def _disordered(one: list[_Word], other: list[_Word]) -> tuple[list[_Word], list[_Word]]:
+    """Each text from the first to the last shared word that is out of place."""
+    ones, others = (
+        [place for place, word in enumerate(text) if word.key != _UNSHARED] for text in (one, other)
+    )
+    unequal = [(i, j) for i, j in zip(ones, others, strict=False) if one[i].key != other[j].key]
+    if not unequal:
+        return [], []
+    return one[unequal[0][0] : unequal[-1][0] + 1], other[unequal[0][1] : unequal[-1][1] + 1]

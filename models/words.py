@@ -22,9 +22,11 @@ _LIGHT = COORDINATORS | frozenset(
     "yourself they them their he him his she her someone somebody anyone anybody something anything "
     "am is are was were be been being do does did done doing have has had having can could may might will "
     "would shall should must able of in on at to from for with by about as into if so but than then also "
-    "just really actually exactly ever very what which whether please pls kindly thanks thank hi hello hey "
-    "der die das den dem ein eine einen einem ich man mein meine meinen ist sind kann wie bitte "
-    "le la les un une je de du mon el los las mi 的 了 吗 呢 我 请 は が を の か 좀".split()
+    "way ways just yet still such really actually exactly ever very what which whether please pls kindly thanks thank hi hello hey "
+    # Other languages, less those that are also English words (die, man, pour).
+    "der das dem des ein eine einen einem ich mir mich mein meine meinen meinem ist sind kann können wie bitte "
+    "zu im auf für mit von es hallo danke denn le la les un une je de du est puis peux mes el las una mi mis puedo "
+    "я мне мой моего как пожалуйста 的 了 吗 呢 我 请 该 は が を の か 좀 ครับ ค่ะ คะ".split()
 )
 _ASKING = frozenset("how why when where who whom whose".split())
 _NEGATIONS = frozenset(
@@ -79,14 +81,18 @@ _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
 _LETTERS = rf"(?:[^\W\d_{_UNSPACED}²³¹¼-¾⁰-₟]|[{_MARKS}])+"
 _TOKEN = re.compile(
     rf"{OMITTED}\d+|(?<![^\s(=])-?\.?\d+(?:[.,:]\d+)*(?:st|nd|rd|th|k\b)?|\d+(?:[.,:]\d+)*"
-    rf"|ない|ません|なく|ไม่|และ|หรือ|[เ-ไ]?[ก-ฮ][ะ-ฺ็-๎]*|[{_UNSPACED}]|{_LETTERS}(?:'[A-Za-z]{{1,2}}\b)?"
+    rf"|ない|ません|なく|ไม่|ครับ|ค่ะ|และ|หรือ|[เ-ไ]?[ก-ฮ][ะ-ฺ็-๎]*|[{_UNSPACED}]|{_LETTERS}(?:'[A-Za-z]{{1,2}}\b)?"
     r"|!=|&&|\(\)|\[\]|\{\}|(?<=\w\w)[-/](?=[^\W\d]{2})()|\S"
 )
-_PROSE_MARKS = frozenset(".,;:?!'\"_`´“”„«»‘–—…•·¿¡。、「」『』《》؟،।\ufe0f\u200c\u200d\u200e\u200f\xad")
+_PROSE_MARKS = frozenset(
+    ".,;:?!'\"_`´“”„«»‘–—…•·¿¡。、「」『』《》؟،।\ufe0f\u200c\u200d\u200e\u200f\u202a\u202c\xad"
+)
 _FORMULA_MARKS = frozenset("-/()[]{}")
 _FORMULA = re.compile(
     r"[-+*/^=<>](?:(?<=[\d)].)|(?<=[\d)] .)|(?<=\b[a-z].)|(?<=\b[a-z] .)) ?(?:[\d(]|[a-z]\b)"
 )
+_FIRST_PICTURE = "\u2600"  # Emoji stand for words.
+_REPEATED_PICTURE = re.compile("([\u2600-\u27bf\U0001f000-\U0001faff])\\1+")
 _THOUSANDS = re.compile(r",(?=(?:\d\d,)*\d{3}\b)")
 _CASED_UNIT = re.compile(r"m[A-Z][a-z]?|[MG]b")
 is_unspaced = re.compile(f"[{_UNSPACED}]").match
@@ -125,7 +131,7 @@ def role_and_stem(word: str, known_words: frozenset[str]) -> tuple[Role, str]:
         return Role.NUMBER, _NUMBER_WORDS[lowered]
     if word.lstrip("-.")[:1].isdecimal():
         return Role.NUMBER, _THOUSANDS.sub("", word).rstrip("stndrh").replace("k", "000")
-    if lowered in _SYMBOL_WORDS or not (word[0].isalpha() or is_unspaced(word)):
+    if lowered in _SYMBOL_WORDS or not (word[0].isalpha() or word >= _FIRST_PICTURE or is_unspaced(word)):
         return Role.SYMBOL, _SYMBOL_WORDS.get(lowered, word)
     return Role.CONTENT, word if _CASED_UNIT.fullmatch(word) else _uninflected(lowered, known_words)
 
@@ -133,7 +139,7 @@ def role_and_stem(word: str, known_words: frozenset[str]) -> tuple[Role, str]:
 def _tokens(chunk: str, in_formula: bool) -> list[str]:
     return [
         token
-        for match in _TOKEN.finditer(chunk.replace("’", "'"))
+        for match in _TOKEN.finditer(_REPEATED_PICTURE.sub(r"\1", chunk.replace("’", "'")))
         if (token := match[0]) not in _PROSE_MARKS or (token == "!" and chunk[: match.start()].isdigit())
         if token not in _FORMULA_MARKS or (in_formula and match[1] is None)
     ]
@@ -149,6 +155,8 @@ def _expanded(token: str) -> list[str]:
 
 
 def _uninflected(word: str, known_words: frozenset[str]) -> str:
+    if word in ("better", "best"):
+        return "good"
     if len(word) <= 3:
         return word
     if word.endswith(("ies", "ied")):
@@ -159,8 +167,8 @@ def _uninflected(word: str, known_words: frozenset[str]) -> str:
         root = word[: -3 if word.endswith("g") else -2]
         ends_short = root[-2:-1] in "aeiou" and root[-3:-2] not in "aeiou"  # hoping, not hopping
         bases = [root + "e", root] if ends_short else [root, root + "e"]
-        if root[-1] == root[-2] and root[-1] not in "lsfd":
-            bases.insert(0, root[:-1])
+        if root[-1] == root[-2]:  # running and cancelled, but not filled
+            bases.insert(len(bases) if root[-1] in "lsfd" else 0, root[:-1])
     else:
         return word
     base = next((base for base in bases if len(base) > 2 and base in known_words), None)

@@ -1,32 +1,151 @@
-"""The scorer that needs no labels."""
+"""The scorer that needs no labels: small logistic models, and rules for what they cannot see."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 
 import numpy as np
+from scipy.special import expit
 
+from models.embedding import LIFT
 from models.encoders.base import Encoder
-from models.features import comparable_cosines
-from models.lookalikes import differences, hold_back
+from models.features import comparable_cosines, rivals, weights_of_words
+from models.language import FOREIGN, SYLLABIC
+from models.lookalikes import POSSIBLE_SHARE, Difference, differences_in_batch, hold_back, missing_words
 from models.pairs import Pairs
+from models.words import Role
 
 THRESHOLD = 0.5
+_POSSIBLE = THRESHOLD * POSSIBLE_SHARE
+_FILE = "weights.json"
+
+# Printed by benchmarks/fit_builtin.py, in the order of `meaning_terms` and `spelling_terms`.
+_MEANING = {
+    "accurate": [-13.69, 13.4, -0.46, 0.69, -0.1, -0.35],
+    "fast": [-11.83, 10.49, -0.76, 0.81, -0.31, -0.14],
+    "multilingual": [-13.69, 13.4, -0.46, 0.69, -0.1, -0.35],
+}
+_ALPHABETIC = [-1.13, 2.65, -0.1, -2.71]
+_SYLLABIC = [-2.04, 13.96, -1.71, -4.18]
+
+_RIVALS = 8
+_USUAL_RIVAL = 0.6  # Stands in where a text's neighbours are unknown.
+_RIVAL_RANGE = (0.55, 0.9)
+_VARIANTS = 0.9  # When even the last neighbour is this close, the neighbours are variants and not rivals.
+
+_SAME_WORDS, _SAME_KEY_WORDS = 0.9, THRESHOLD + 0.01
+# Tickets rarely repeat each other word for word. From the mean of meaning and spelling to a probability:
+_TICKET_CURVE = ((0, 0.45, 0.75, 1), (0, _POSSIBLE, THRESHOLD, 0.95))
+_TICKET_CHARACTERS = 300
 
 
 @dataclass(frozen=True)
 class BuiltinScorer:
+    meaning: list[float]
+    alphabetic: list[float]
+    syllabic: list[float]
     kind = "builtin"
 
     def predict(self, pairs: Pairs) -> np.ndarray:
-        probabilities = np.interp(comparable_cosines(pairs), (0, 0.7, 0.87, 1), (0, 0.1, 0.5, 0.99))
-        return hold_back(probabilities, differences(pairs) > 0, THRESHOLD)
+        return pairs.in_batches(self._predict_batch)
 
     def files(self) -> dict[str, bytes]:
-        return {}
+        return {_FILE: json.dumps(asdict(self)).encode()}
+
+    def _predict_batch(self, pairs: Pairs) -> np.ndarray:
+        probabilities = _logistic(meaning_terms(pairs), self.meaning)
+        languages = pairs.reading.language[pairs.rows]
+        spelt = (pairs.mix.meaning == 0).any(axis=1) | (languages >= FOREIGN).all(axis=1)
+        is_long = pairs.reading.length[pairs.rows].max(axis=1) > _TICKET_CHARACTERS
+        tickets = (is_long | pairs.reading.has_body[pairs.rows].any(axis=1)) & ~spelt
+        if spelt.any():
+            probabilities[spelt] = self._by_spelling(pairs.take(spelt))
+        if tickets.any():
+            as_questions = np.where(is_long, 0, probabilities)[tickets]
+            probabilities[tickets] = np.maximum(_as_tickets(pairs.take(tickets)), as_questions)
+
+        kinds = differences_in_batch(pairs)
+        least = np.where(kinds > 0, _POSSIBLE * _is_near_miss(pairs, kinds), _least_for_same_words(pairs))
+        # Lifted rather than replaced, so that the order among such pairs survives.
+        probabilities = np.maximum(probabilities, least + 0.04 * probabilities)
+        return hold_back(probabilities, kinds > 0, THRESHOLD)
+
+    def _by_spelling(self, pairs: Pairs) -> np.ndarray:
+        terms = spelling_terms(pairs)
+        syllabic = (pairs.reading.language[pairs.rows] == SYLLABIC).all(axis=1)
+        spelling = np.where(syllabic, _logistic(terms, self.syllabic), _logistic(terms, self.alphabetic))
+        # A multilingual encoder has a say too, with spelling taken out of the cosine again.
+        share = pairs.mix.meaning.min(axis=1)
+        cosines = (pairs.cosines - (1 - share) * (LIFT + (1 - LIFT) * pairs.ngram_cosines)) / np.maximum(
+            share, 0.5
+        )
+        meaning = _logistic(meaning_terms(pairs, np.minimum(cosines, 1)), self.meaning)
+        combined = np.where(syllabic, (meaning + spelling) / 2, np.maximum(meaning, spelling))
+        return np.where(share > 0, combined, spelling)
 
 
 def for_encoder(encoder: Encoder) -> BuiltinScorer:
-    return BuiltinScorer()
+    family = "fast" if encoder.name == "fast" else "multilingual" if encoder.multilingual else "accurate"
+    return BuiltinScorer(_MEANING[family], _ALPHABETIC, _SYLLABIC)
 
 
 def restore(files: dict[str, bytes]) -> BuiltinScorer:
-    return BuiltinScorer()
+    return BuiltinScorer(**json.loads(files[_FILE]))
+
+
+def meaning_terms(pairs: Pairs, cosines: np.ndarray | None = None) -> np.ndarray:
+    words = pairs.alignment
+    cosines = comparable_cosines(pairs) if cosines is None else cosines
+    longest = np.maximum(words.lengths.max(axis=1), 1)
+    return np.column_stack(
+        [
+            np.ones(len(pairs)),
+            cosines,
+            np.log(
+                (1.02 - cosines) / (1.02 - _rival_cosines(pairs))
+            ),  # In a crowd it takes more to stand out.
+            np.log(np.clip(words.lengths.min(axis=1), 4, 16)),
+            np.minimum(words.total(words.novel[words.trait("capital", words.novel)]).max(axis=1), 2),
+            # A word put into a text that is otherwise the same was put there on purpose.
+            words.total(words.novel).any(axis=1) * words.shared_ends.sum(axis=1) / longest,
+        ]
+    )
+
+
+def spelling_terms(pairs: Pairs) -> np.ndarray:
+    weight, missing, _ = weights_of_words(pairs)
+    shares = np.divide(missing, weight, out=np.ones(weight.shape), where=weight > 0)
+    return np.column_stack([np.ones(len(pairs)), pairs.ngram_cosines, shares.min(axis=1), shares.max(axis=1)])
+
+
+def _logistic(terms: np.ndarray, weights: list[float]) -> np.ndarray:
+    return expit((terms * weights).sum(axis=1))
+
+
+def _rival_cosines(pairs: Pairs) -> np.ndarray:
+    others = rivals(pairs)
+    means = np.where(others[:, :, -1] < _VARIANTS, others[:, :, :_RIVALS].mean(axis=2), _USUAL_RIVAL)
+    return np.clip(means.mean(axis=1), *_RIVAL_RANGE)
+
+
+def _as_tickets(pairs: Pairs) -> np.ndarray:
+    # Long texts' vectors hold some spelling already. Topping it up gives meaning and spelling equal shares.
+    extra = np.maximum(1 - 2 * np.sqrt(pairs.mix.spelling.prod(axis=1)), 0)
+    return np.interp((comparable_cosines(pairs) + extra * pairs.ngram_cosines) / (1 + extra), *_TICKET_CURVE)
+
+
+def _least_for_same_words(pairs: Pairs) -> np.ndarray:
+    """The words outrank the cosine, which one typo can halve."""
+    missing, counts = pairs.alignment.missing_counts, pairs.alignment.role_counts
+    has_key_words = counts[Role.CONTENT :].sum(axis=0).min(axis=1) >= 2
+    same_key_words = has_key_words & ~missing[Role.ASKING :].any(axis=(0, 2))
+    return np.select([~missing.any(axis=(0, 2)), same_key_words], [_SAME_WORDS, _SAME_KEY_WORDS], 0)
+
+
+def _is_near_miss(pairs: Pairs, kinds: np.ndarray) -> np.ndarray:
+    """One thing differs, and for one of the texts nothing is closer. A moderator should see these."""
+    words = pairs.alignment
+    missing = words.missing_counts.sum(axis=0).max(axis=1)
+    allowed = np.select([kinds == Difference.WORDS, kinds == Difference.DIRECTION], [2, 1], 0)
+    mostly_same = (missing <= 4) & (2 * missing < words.lengths.max(axis=1))
+    has_closer = (pairs.neighbour_similarities[:, :, 0] > pairs.cosines[:, None] + 0.01).all(axis=1)
+    return (missing_words(words).max(axis=1) <= allowed) & mostly_same & ~has_closer

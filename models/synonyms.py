@@ -1,0 +1,53 @@
+"""Evidence that a replaced word leaves the meaning alone.
+
+Opposites and names of one kind (Monday, Tuesday) lie as close in an embedding as synonyms do. So where two
+texts are otherwise equal, it takes two close words and a sentence that has hardly moved. Someone who changes
+other words too is more likely rephrasing, and needs less.
+"""
+
+import numpy as np
+
+from models.alignment import Alignment
+from models.pairs import Pairs
+from models.vectors import pair_cosines
+from models.words import Role
+
+_LEAST_WORD_COSINE = 0.5
+# One word of many moves a sentence little, whatever it means, so 1 - cosine is scaled by the length.
+_MOST_MOVEMENT = 0.4
+_MOST_MOVEMENT_IF_REPHRASED = 0.3
+
+
+def mean_the_same(pairs: Pairs, which: np.ndarray) -> np.ndarray:
+    """For the pairs at these places of the batch, in which each text has a word or two of its own."""
+    words = pairs.alignment
+    own = words.missing_tokens[words.role[words.missing_tokens] == Role.CONTENT]
+    counts = words.total(own)
+    firsts = (np.cumsum(counts) - counts.ravel()).reshape(-1, 2)[which]
+    tokens, counts = own[firsts], counts[which]
+    are_names = words.total(own[words.trait("capital", own)])[which].all(axis=1)
+    is_english = (pairs.mix.meaning[which] == 1).all(axis=1)
+    size, movement = words.role_counts[Role.CONTENT][which].max(axis=1), 1 - pairs.cosines[which]
+
+    keys_before = np.cumsum(words.role >= Role.CONTENT)
+    places = keys_before[tokens] - np.append(0, keys_before)[words.starts.reshape(-1, 2)[which]]
+    rephrased = (words.missing_counts[Role.LIGHT] + words.reorderings)[which].any(axis=1)
+    unmoved = is_english & (movement * np.maximum(size, 4) <= _MOST_MOVEMENT_IF_REPHRASED)
+    result = ~are_names & ((places[:, 0] != places[:, 1]) | (rephrased & unmoved))
+
+    ordinary = (counts == 1).all(axis=1) & words.trait("known", tokens).all(axis=1) & is_english & ~are_names
+    single = np.flatnonzero(ordinary & ~result & (movement * np.maximum(size, 3) ** 2 <= _MOST_MOVEMENT))
+    if len(single):
+        vectors = pairs.reading.word_vectors(pairs.encoder, pairs.runtime)
+        result[single] = pair_cosines(vectors, *words.word[tokens[single]].T) >= _LEAST_WORD_COSINE
+
+    for side in (0, 1):
+        for place in np.flatnonzero(are_names & (counts[:, side] == 1) & (counts[:, 1 - side] == 2)).tolist():
+            long = firsts[place, 1 - side]
+            result[place] = _is_acronym(words, own[[firsts[place, side], long, long + 1]])
+    return result
+
+
+def _is_acronym(words: Alignment, tokens: np.ndarray) -> bool:
+    acronym, first, second = words.spelling(tokens)
+    return acronym == first[0] + second[0]
