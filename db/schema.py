@@ -116,9 +116,16 @@ segments = numbered(
     owner("job_id", "jobs", nullable=True, index=True),  # set until that job publishes the segment
     required("stamp", sa.Text),  # changes with the content, and so names its cached copy
     required("size", sa.Integer),
+    sa.Index("segments_by_kind", "collection_id", "kind"),
+)
+
+# Apart from `segments`, because SQLite rewrites a whole row to change one column.
+segment_data = sa.Table(
+    "segment_data",
+    metadata,
+    owner("segment_id", "segments", primary_key=True, autoincrement=False),
     required("text_keys", sa.LargeBinary),
     required("data", sa.LargeBinary),
-    sa.Index("segments_by_kind", "collection_id", "kind"),
 )
 
 clusters = numbered(
@@ -178,6 +185,7 @@ labels = numbered(
     required("left_text", sa.Text),
     required("right_text", sa.Text),
     sa.Index("labels_by_pair", "collection_id", "left_hash", "right_hash", unique=True),
+    sa.Index("labels_by_origin", "collection_id", "origin", "labelled_at"),
 )
 
 # What labels say about stored items, in both directions, until one of the two is edited.
@@ -201,6 +209,7 @@ reviews = numbered(
     required("origin", sa.Text),
     required("model_version", sa.Integer),
     required("reviewer", sa.Text),
+    required("revision", sa.BigInteger),
     required("reviewed_at", UtcTime),
     sa.Index("reviews_by_reviewer", "collection_id", "reviewer", "id"),
     sa.Index("reviews_by_origin", "collection_id", "origin", "model_version"),

@@ -20,8 +20,8 @@ def upgrade() -> None:
     if op.get_bind().dialect.name == "postgresql":
         # These hardly compress, and trying is slow.
         for table, column in (
-            ("segments", "data"),
-            ("segments", "text_keys"),
+            ("segment_data", "data"),
+            ("segment_data", "text_keys"),
             ("job_data", "data"),
             ("model_files", "data"),
         ):
@@ -149,6 +149,7 @@ def create_tables() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
+    op.create_index("labels_by_origin", "labels", ["collection_id", "origin", "labelled_at"], unique=False)
     op.create_index("labels_by_pair", "labels", ["collection_id", "left_hash", "right_hash"], unique=True)
     op.create_table(
         "models",
@@ -200,6 +201,7 @@ def create_tables() -> None:
         sa.Column("origin", sa.Text(), nullable=False),
         sa.Column("model_version", sa.Integer(), nullable=False),
         sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.Column("reviewed_at", TIME, nullable=False),
         sa.ForeignKeyConstraint(["collection_id"], ["collections.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
@@ -304,8 +306,6 @@ def create_tables() -> None:
         sa.Column("job_id", ID, nullable=True),
         sa.Column("stamp", sa.Text(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
-        sa.Column("text_keys", sa.LargeBinary(), nullable=False),
-        sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["collection_id"], ["collections.id"], ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
@@ -365,3 +365,11 @@ def create_tables() -> None:
         sa.PrimaryKeyConstraint("item_id"),
     )
     op.create_index(op.f("ix_flags_cluster_id"), "flags", ["cluster_id"], unique=False)
+    op.create_table(
+        "segment_data",
+        sa.Column("segment_id", ID, autoincrement=False, nullable=False),
+        sa.Column("text_keys", sa.LargeBinary(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["segment_id"], ["segments.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("segment_id"),
+    )
