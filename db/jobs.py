@@ -153,3 +153,7 @@ def prune(conn: sa.Connection, collection_id: int, keep: timedelta) -> None:
     conn.execute(
         cluster_events.delete().where(events.collection_id == collection_id, events.changed_at < cutoff)
     )
+
+
+def hand_over(conn: sa.Connection, job_id: int, requested_by: str) -> None:
+    conn.execute(jobs.update().where(jobs.c.id == job_id).values(requested_by=requested_by))
