@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dupwatch.commands import dedup, items, jobs, lookup, services, status
+from dupwatch.commands import dedup, items, jobs, lookup, serve, services, status
 from dupwatch.terminal import note
 from worker.errors import Refused
 
@@ -23,6 +23,7 @@ app.command()(lookup.score)
 app.command()(lookup.export)
 app.command()(status.status)
 app.add_typer(jobs.app, name="jobs")
+app.command()(serve.serve)
 app.command()(services.worker)
 app.command()(services.scheduler)
 app.command()(services.migrate)
