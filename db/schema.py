@@ -21,6 +21,7 @@ class UtcTime(sa.TypeDecorator[datetime]):
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
     process_result_value = process_bind_param
+    python_type = datetime
 
 
 # Only a column typed INTEGER counts up by itself in SQLite.

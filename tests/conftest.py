@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.driving import Driver
 from tests.servers import Postgres, Redis
 from worker.settings import Settings
 
@@ -54,3 +55,8 @@ def store(settings):
     store = settings.open_store()
     yield store
     store.close()
+
+
+@pytest.fixture
+def driver(store, settings):
+    return Driver(store, settings)

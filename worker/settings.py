@@ -46,6 +46,7 @@ class Settings(BaseSettings):
     threads: int = Field(default_factory=usable_cores, ge=1)
     encoder_folder: Path | None = None
     cache_folder: Path = Field(default_factory=lambda: Path.home() / ".cache" / "dupwatch")
+    shard_size: int = Field(default=100_000, ge=1)
     lease_seconds: float = Field(default=30, gt=0)
     max_attempts: int = Field(default=4, ge=1)
     retry_seconds: float = Field(default=2, ge=0)

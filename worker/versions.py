@@ -1,15 +1,14 @@
 """Moves models in and out of the registry."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 
 from db import collections, items, registry
 from models.encoders.registry import pretrained
 from models.model import Model, fit_builtin
-
-if TYPE_CHECKING:
-    from worker.step import Step
+from worker.settings import Settings
+from worker.step import Step
 
 FIT_SAMPLE = 100_000
 KEPT_IN_MEMORY = 2
@@ -47,8 +46,13 @@ def register(
     )
 
 
-def ensure_active(step: "Step") -> sa.Row[Any]:
-    """The active version. The label-free one is fitted on first use, and again when the collection has doubled."""
+def unregistered(texts: list[str], settings: Settings) -> Model:
+    """The label-free model, for reading commands in a collection that has no version yet."""
+    return fit_builtin(texts, pretrained("accurate", settings.runtime()), settings.runtime())
+
+
+def ensure_active(step: Step) -> sa.Row[Any]:
+    """The active version. The label-free one is fitted on first use, and as the collection doubles."""
     runtime = step.settings.runtime()
     with step.store.read() as conn:
         active = registry.find(conn, step.collection_id)

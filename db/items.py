@@ -1,0 +1,124 @@
+"""Items, and the texts that identical items share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from db.bulk import among, insert_rows
+from db.schema import items
+
+TEXT = (items.c.title + sa.func.coalesce("\n\n" + items.c.body, "")).label("text")
+NEW_COLUMNS = (
+    "collection_id",
+    "source",
+    "revision",
+    "external_id",
+    "scope",
+    "text_key",
+    "created_at",
+    "title",
+    "body",
+)
+
+
+def _of(collection_id: int, *columns: Any) -> sa.Select[Any]:
+    return sa.select(*columns).where(items.c.collection_id == collection_id)
+
+
+def _picked(
+    conn: sa.Connection, collection_id: int, column: sa.Column[Any], values: Iterable[Any], *columns: Any
+) -> sa.Select[Any]:
+    # "+ 0" keeps a planner with no statistics from walking the whole collection by its own index.
+    return sa.select(*columns).where(among(conn, column, values), items.c.collection_id + 0 == collection_id)
+
+
+def count(conn: sa.Connection, collection_id: int) -> int:
+    return conn.execute(_of(collection_id, sa.func.count())).scalar_one()
+
+
+def scan(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row[Any]]:
+    """Every item's id, text key and scope, oldest first."""
+    query = _of(collection_id, items.c.id, items.c.text_key, items.c.scope)
+    return conn.execute(query.order_by(items.c.created_at, items.c.id)).all()
+
+
+def by_external_ids(conn: sa.Connection, collection_id: int, ids: Iterable[str]) -> Sequence[sa.Row[Any]]:
+    return conn.execute(_picked(conn, collection_id, items.c.external_id, ids, items)).all()
+
+
+def by_ids(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> Sequence[sa.Row[Any]]:
+    """In the order in which a cluster picks its canonical item."""
+    query = _picked(conn, collection_id, items.c.id, ids, items.c.id, items.c.text_key)
+    return conn.execute(_by_preference(query)).all()
+
+
+def by_keys(
+    conn: sa.Connection, collection_id: int, keys: Iterable[int], revision: int
+) -> Sequence[sa.Row[Any]]:
+    """The ids and keys of the items that had these texts at that revision, ordered as in `by_ids`."""
+    query = _picked(conn, collection_id, items.c.text_key, keys, items.c.id, items.c.text_key)
+    return conn.execute(_by_preference(query.where(items.c.revision + 0 <= revision))).all()
+
+
+def _by_preference(query: sa.Select[Any]) -> sa.Select[Any]:
+    return query.order_by(items.c.chosen.desc(), items.c.created_at, items.c.id)
+
+
+def texts(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> dict[int, str]:
+    """Each text as its first item wrote it."""
+    query = _picked(conn, collection_id, items.c.text_key, keys, items.c.text_key, TEXT)
+    return dict(conn.execute(query.order_by(items.c.id.desc())).tuples().all())
+
+
+def scopes(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> dict[int, str]:
+    query = _picked(conn, collection_id, items.c.text_key, keys, items.c.text_key, items.c.scope)
+    return dict(conn.execute(query).tuples().all())
+
+
+def sample_texts(conn: sa.Connection, collection_id: int, size: int) -> list[str]:
+    """Distinct texts. Keys are hashes, so the lowest are a fair sample whatever the order of ingestion."""
+    lowest = _of(collection_id, items.c.text_key).distinct().order_by(items.c.text_key).limit(size)
+    return [text for _, text in sorted(texts(conn, collection_id, conn.scalars(lowest).all()).items())]
+
+
+def keys_changed(
+    conn: sa.Connection, collection_id: int, after: int, limit: int | None = None
+) -> Sequence[int]:
+    """The keys of the items added or edited after that revision, the latest first."""
+    query = _of(collection_id, items.c.text_key).where(items.c.revision > after)
+    return conn.scalars(query.order_by(items.c.revision.desc(), items.c.id.desc()).limit(limit)).all()
+
+
+def keys_with_copies(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None) -> Sequence[int]:
+    """Those of these keys, or of all, that several items share."""
+    query = sa.select(items.c.text_key).where(items.c.collection_id + 0 == collection_id)
+    if keys is not None:
+        query = query.where(among(conn, items.c.text_key, keys))
+    return conn.scalars(query.group_by(items.c.text_key).having(sa.func.count() > 1)).all()
+
+
+def live_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> set[int]:
+    return set(conn.scalars(_picked(conn, collection_id, items.c.text_key, keys, items.c.text_key)))
+
+
+def ids_of_source(conn: sa.Connection, collection_id: int, source: str) -> set[str]:
+    return set(conn.scalars(_of(collection_id, items.c.external_id).where(items.c.source == source)))
+
+
+def add(conn: sa.Connection, rows: Iterable[Sequence[Any]]) -> None:
+    insert_rows(conn, items, NEW_COLUMNS, rows)
+
+
+def update(conn: sa.Connection, changes: list[dict[str, Any]]) -> None:
+    """Each change has the item's `row_id`, and the same columns as the others."""
+    if changes:
+        conn.execute(items.update().where(items.c.id == sa.bindparam("row_id")), changes)
+
+
+def update_all(conn: sa.Connection, ids: Iterable[int], **values: Any) -> None:
+    conn.execute(items.update().where(among(conn, items.c.id, ids)).values(**values))
+
+
+def remove(conn: sa.Connection, ids: Iterable[int]) -> None:
+    conn.execute(items.delete().where(among(conn, items.c.id, ids)))

@@ -1,0 +1,43 @@
+"""What is kept about a source besides its items: its rejected rows and its watermark."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from db.bulk import among, insert_rows, stored_time
+from db.schema import rejects, watermarks
+from db.store import now
+
+
+def add_rejects(
+    conn: sa.Connection, collection_id: int, source: str, job_id: int, rows: Iterable[Sequence[Any]]
+) -> None:
+    """Each row is a line, an id, a cause and an excerpt."""
+    shared = (collection_id, source, job_id, stored_time(conn, now(conn)))
+    columns = ("collection_id", "source", "job_id", "rejected_at", "line", "external_id", "cause", "excerpt")
+    insert_rows(conn, rejects, columns, ((*shared, *row) for row in rows))
+
+
+def clear_rejects(
+    conn: sa.Connection, collection_id: int, source: str | None = None, ids: Iterable[str] | None = None
+) -> int:
+    query = rejects.delete().where(rejects.c.collection_id == collection_id)
+    if source is not None:
+        query = query.where(rejects.c.source == source)
+    if ids is not None:
+        query = query.where(among(conn, rejects.c.external_id, ids))
+    return conn.execute(query).rowcount
+
+
+def _of(collection_id: int, source: str) -> sa.ColumnElement[bool]:
+    return (watermarks.c.collection_id == collection_id) & (watermarks.c.source == source)
+
+
+def watermark(conn: sa.Connection, collection_id: int, source: str) -> Any:
+    return conn.scalar(sa.select(watermarks.c.watermark).where(_of(collection_id, source)))
+
+
+def set_watermark(conn: sa.Connection, collection_id: int, source: str, value: Any) -> None:
+    conn.execute(watermarks.delete().where(_of(collection_id, source)))
+    conn.execute(watermarks.insert().values(collection_id=collection_id, source=source, watermark=value))

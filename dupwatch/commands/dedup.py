@@ -1,0 +1,121 @@
+"""Commands that find duplicates."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from dupwatch import options, summaries
+from dupwatch.terminal import print_json, say
+from worker.reading.options import ReadOptions
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+    from worker.settings import Settings
+
+FLAGS_SHOWN = 4
+
+
+def run(
+    file: options.File,
+    collection: options.Collection = "default",
+    encoder: Annotated[
+        str | None, Option(help="accurate (the default), fast, multilingual, or a folder.")
+    ] = None,
+    id_column: options.IdColumn = None,
+    text_columns: options.TextColumns = None,
+    scope_column: options.ScopeColumn = None,
+    created_column: options.CreatedColumn = None,
+    source: options.Source = None,
+    snapshot: options.Snapshot = False,
+    force: options.Force = False,
+    file_format: options.Format = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    date_order: options.DateOrder = None,
+    wait: options.Wait = False,
+    as_json: options.Json = False,
+) -> None:
+    """Ingest a file, find its duplicates, and show some of them."""
+    from db import reports
+    from dupwatch.following import carry_out
+    from dupwatch.install import open_install, user_name
+    from worker.reading.items import read_items
+    from worker.staging import submit_ingest
+
+    reading = ReadOptions(
+        id_column,
+        tuple(text_columns or ()),
+        scope_column,
+        created_column,
+        source,
+        encoding,
+        file_format,
+        sheet,
+        date_order,
+    )
+    settings, store = open_install()
+    ingest_id = submit_ingest(store, collection, read_items(file, reading), user_name(), snapshot, force)
+    assert ingest_id is not None
+    follows = wait or settings.broker_url is None
+    ingested = carry_out(settings, store, ingest_id, wait, as_json) if follows else None
+
+    with store.write() as conn:
+        retrain_id = _submit_encoder_change(conn, collection, encoder) if encoder else None
+        dedup_id = _submit_dedup(conn, settings, collection, full=False)
+    if follows and retrain_id is not None:
+        carry_out(settings, store, retrain_id, wait, as_json)
+    result = carry_out(settings, store, dedup_id, wait, as_json)
+    if result is None or ingested is None:
+        return
+    if as_json:
+        print_json({**result, "ingest": ingested})
+        return
+    say()
+    summaries.say_ingest(ingested)
+    summaries.say_dedup(result)
+    with store.read() as conn:
+        summaries.say_flags(reports.sample_flags(conn, collection, FLAGS_SHOWN))
+    summaries.say_where_to_look(collection, f"the database {store.engine.url.database}")
+
+
+def dedup(
+    collection: options.Collection = "default",
+    full: Annotated[bool, Option("--full", help="Search, score and cluster everything again.")] = False,
+    wait: options.Wait = False,
+    as_json: options.Json = False,
+) -> None:
+    """Score what has changed with the active model, and publish the result."""
+    from dupwatch.following import carry_out
+    from dupwatch.install import existing_collection, open_install
+
+    settings, store = open_install()
+    with store.write() as conn:
+        if collection != "default":
+            existing_collection(conn, collection)
+        job_id = _submit_dedup(conn, settings, collection, full)
+    if (result := carry_out(settings, store, job_id, wait, as_json)) is not None:
+        (print_json if as_json else summaries.say_dedup)(result)
+
+
+def _submit_dedup(conn: "sa.Connection", settings: "Settings", collection: str, full: bool) -> int:
+    from dupwatch.install import user_name
+    from worker.submit import submit
+
+    params: dict[str, Any] = {"full": full, "threshold": settings.threshold_of(collection)}
+    return submit(conn, collection, "dedup", params, user_name())
+
+
+def _submit_encoder_change(conn: "sa.Connection", collection: str, encoder: str) -> int | None:
+    from db import collections, jobs, registry
+    from dupwatch.install import user_name
+    from worker.submit import submit
+
+    collection_id = collections.ensure(conn, collection)
+    active = registry.find(conn, collection_id)
+    if (active.encoder if active else "accurate") == encoder:
+        return None
+    # An interrupted run with the old encoder would be finished first, only to be redone.
+    for job in jobs.recent(conn, collection_id, "dedup", jobs.UNFINISHED):
+        jobs.end(conn, job.id, "cancelled")
+    return submit(conn, collection, "retrain", {"encoder": encoder}, user_name())

@@ -1,0 +1,110 @@
+"""Commands that read and store nothing."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dupwatch import options
+from dupwatch.terminal import count, note, print_json, print_table, say
+from worker.reading.options import ReadOptions
+
+
+def check(
+    text: Annotated[str, Argument(help="The text, or - to read it from standard input.")],
+    collection: options.Collection = "default",
+    scope: Annotated[str, Option(help="The scope to search, if the items have scopes.")] = "",
+    limit: Annotated[int, Option(min=1, max=1000, help="How many matches to show.")] = 10,
+    as_json: options.Json = False,
+) -> None:
+    """Show the stored items that a new text would duplicate."""
+    from dupwatch.install import existing_collection, open_install
+    from worker.checking import Checker
+
+    settings, store = open_install()
+    with store.read() as conn:
+        existing_collection(conn, collection)
+    checker = Checker(store, settings, collection)
+    matches = checker.check(sys.stdin.read() if text == "-" else text, scope, limit)
+    if not checker.complete:
+        note("Of the many items that no run has seen, only the latest were searched: run `dupwatch dedup`.")
+    if as_json:
+        print_json([match._asdict() for match in matches])
+    elif matches:
+        rows = ((m.item_id, m.probability, "yes" if m.flagged else "no", m.text, m.reason) for m in matches)
+        print_table(["item_id", "probability", "duplicate", "text", "reason"], rows)
+    else:
+        say(
+            f"No item is in the scope {scope!r}."
+            if scope
+            else "No item is without a scope. If they have scopes, name one with --scope."
+        )
+
+
+def score(
+    file: options.File,
+    collection: options.Collection = "default",
+    version: Annotated[
+        int | None, Option(min=1, max=2**31 - 1, help="A model version other than the active one.")
+    ] = None,
+    text_columns: options.TextColumns = None,
+    id_column: options.IdColumn = None,
+    duplicate_of_column: Annotated[str | None, Option(help="For pairs of ids: the second column.")] = None,
+    file_format: options.Format = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Score pairs of texts or of item ids, and print them in order as CSV."""
+    from dupwatch.exporting import write_csv
+    from dupwatch.install import existing_collection, open_install
+    from worker.reading.pairs import read_pairs
+    from worker.scoring import choose_model, score_pairs, scored_schema
+
+    reading = ReadOptions(
+        id_column,
+        tuple(text_columns or ()),
+        encoding=encoding,
+        format=file_format,
+        sheet=sheet,
+        duplicate_of_column=duplicate_of_column,
+    )
+    pairs = read_pairs(file, reading, labelled=False)
+    settings, store = open_install()
+    if collection != "default":
+        with store.read() as conn:
+            existing_collection(conn, collection)
+    model = choose_model(store, settings, collection, version)
+    write_csv(sys.stdout, scored_schema(pairs), score_pairs(store, settings, collection, model, pairs))
+
+
+def export(
+    file: Annotated[Path, Argument(help="The file to write: .csv, .jsonl, .parquet or .xlsx.")],
+    collection: options.Collection = "default",
+    possible: Annotated[bool, Option("--possible", help="Export the possible duplicates instead.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write the flagged duplicates to a file."""
+    from datetime import datetime
+
+    import pyarrow as pa
+
+    from db import reports
+    from dupwatch.exporting import write_rows
+    from dupwatch.install import existing_collection, open_install
+
+    view = reports.POSSIBLE if possible else reports.FLAGGED
+    types = {str: pa.string(), int: pa.int64(), float: pa.float64(), datetime: pa.timestamp("us", "UTC")}
+    schema = pa.schema({column.name: types[column.type.python_type] for column in view.columns})
+    _, store = open_install()
+    with store.read() as conn:
+        existing_collection(conn, collection)
+        batches = (
+            pa.record_batch(list(zip(*rows, strict=True)), schema=schema)
+            for rows in reports.rows(conn, view, collection, batch=5000)
+        )
+        written = write_rows(file, schema, batches)
+    if as_json:
+        print_json({"file": str(file), "rows": written})
+    else:
+        say(f"Wrote {count(written, 'row')} to {file}.")

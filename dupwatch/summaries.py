@@ -1,0 +1,48 @@
+"""What a finished job did, in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dupwatch.terminal import count, say, shorten
+
+
+def say_columns(columns: Mapping[str, Sequence[str]]) -> None:
+    chosen = [f"{role} = {', '.join(names)}" for role, names in columns.items() if names]
+    made = "" if columns.get("id") else " (no id column: ids are made from the texts)"
+    say(f"Columns: {'; '.join(chosen)}{made}")
+
+
+def say_ingest(result: Mapping[str, Any]) -> None:
+    say_columns(result["columns"])
+    outcomes = ("added", "updated", "unchanged", "deleted", "rejected")
+    tally = ", ".join(f"{result[outcome]:,} {outcome}" for outcome in outcomes if result[outcome])
+    say(f"Source {result['source']}: {tally or 'no rows'}.")
+    for cause, rows in result["causes"].items():
+        say(f"  {count(rows, 'row')} rejected: {cause}")
+    if result["rejected"]:
+        say("  See them with: SELECT line, item_id, cause FROM rejected_rows;")
+    if "warning" in result:
+        say(result["warning"])
+
+
+def say_dedup(result: Mapping[str, Any]) -> None:
+    say(
+        f"Run {result['run_id']}, model version {result['model_version']}:"
+        f" {result['flagged']:,} of {count(result['items'], 'item')} flagged as duplicates,"
+        f" {result['newly_flagged']:,} of them newly."
+    )
+
+
+def say_flags(flags: Sequence[Any]) -> None:
+    for flag in flags:
+        say(f"\n  [{shorten(flag.item_id, 30)}] {shorten(flag.text)}")
+        say(f"  duplicates [{shorten(flag.duplicate_of, 30)}] {shorten(flag.duplicate_of_text)}")
+        say(f"  {flag.probability:.2f}: {flag.reason}")
+
+
+def say_where_to_look(collection: str, database: str) -> None:
+    name = collection.replace("'", "''")
+    say(f"\nSee them all in {database}:")
+    say("  SELECT item_id, text, duplicate_of, duplicate_of_text, probability, reason")
+    say(f"  FROM flagged_duplicates WHERE collection = '{name}';")
+    say("Near misses are in possible_duplicates. Or try `dupwatch export flags.csv` and `dupwatch serve`.")

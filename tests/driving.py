@@ -1,0 +1,87 @@
+"""Drives a store through its jobs and views, and the installed command through a process."""
+
+import csv
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from db import collections, jobs
+from worker.deleting import delete_items
+from worker.inline import run_job
+from worker.reading.items import items_from_records
+from worker.reading.options import ReadOptions
+from worker.runner import Runner
+from worker.staging import submit_ingest
+from worker.submit import submit
+
+ROOT = Path(__file__).parent.parent
+EXAMPLE = ROOT / "examples" / "questions.csv"
+COMMAND = Path(sys.executable).with_name("dupwatch")
+
+
+def dupwatch(*arguments, status=0, **options):
+    done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def example_items():
+    with EXAMPLE.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+class Driver:
+    def __init__(self, store, settings, collection="default"):
+        self.store, self.settings, self.collection = store, settings, collection
+        self.runner = Runner(store, settings)
+
+    def finish(self, job_id, state="done"):
+        run_job(self.runner, job_id)
+        with self.store.read() as conn:
+            job = jobs.get(conn, job_id)
+        assert job.state == state, job.error
+        return job.result or job.error
+
+    def submit(self, kind, **params):
+        with self.store.write() as conn:
+            return submit(conn, self.collection, kind, params, "test")
+
+    def stage(self, items, source="test", **options):
+        """Items are records, or a mapping of ids to texts."""
+        if isinstance(items, dict):
+            items = [{"id": item_id, "text": text} for item_id, text in items.items()]
+        stream = items_from_records(items, ReadOptions(source=source))
+        return submit_ingest(self.store, self.collection, stream, "test", **options)
+
+    def ingest(self, items, **options):
+        return self.finish(self.stage(items, **options))
+
+    def dedup(self, **params):
+        return self.finish(self.submit("dedup", **params))
+
+    def run(self, items, **options):
+        self.ingest(items, **options)
+        return self.dedup()
+
+    def delete(self, *ids, purge=False):
+        with self.store.write() as conn:
+            return delete_items(conn, self.settings, collections.find(conn, self.collection).id, ids, purge)
+
+    def sql(self, query, **parameters):
+        with self.store.read() as conn:
+            return conn.execute(sa.text(query), parameters).all()
+
+    def view(self, name):
+        return self.sql(f"SELECT * FROM {name} WHERE collection = :name", name=self.collection)
+
+    def flags(self):
+        return {row.item_id: row.duplicate_of for row in self.view("flagged_duplicates")}
+
+    def clusters(self):
+        members = defaultdict(set)
+        for row in self.view("flagged_duplicates"):
+            members[row.cluster_id] |= {row.item_id, row.duplicate_of}
+        return dict(members)

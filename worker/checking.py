@@ -1,0 +1,183 @@
+"""Finds the stored items that a new text would duplicate. It stores nothing."""
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from db import collections, items, registry, reports
+from db.store import Store
+from models.corpus import Corpus
+from models.model import Model
+from models.search import Index
+from worker import versions
+from worker.arrays import contains, key_set, records
+from worker.errors import Refused
+from worker.flagging import DECIMALS, IDENTICAL
+from worker.indexing import Part, read_part, vector_segments
+from worker.keys import join_text, scope_key, text_key
+from worker.reading.values import BadValue, as_text, is_blank
+from worker.segments import Segments
+from worker.settings import Settings
+
+CANDIDATES = 50
+# Of the items that no run has seen yet, the latest so many are encoded here.
+MOST_PENDING = 10_000
+
+
+class Match(NamedTuple):
+    item_id: str
+    text: str
+    probability: float
+    flagged: bool
+    reason: str
+    cluster_id: int | None
+
+
+class _Snapshot(NamedTuple):
+    collection: sa.Row[Any]
+    model: Model
+    published: Part
+    pending: Part
+    complete: bool
+
+
+class Checker:
+    """Holds a collection's index in memory. Any number of threads may call it."""
+
+    def __init__(self, store: Store, settings: Settings, collection: str) -> None:
+        self._store, self._settings, self._name = store, settings, collection
+        self._snapshot: _Snapshot | None = None
+        self._refreshing = threading.Lock()
+
+    @property
+    def complete(self) -> bool:
+        """False while more items wait for a run than are searched without one."""
+        return self._snapshot is None or self._snapshot.complete
+
+    def refresh(self) -> None:
+        """Follow what has been published or ingested. Checks go on meanwhile, on the older state."""
+        with self._refreshing:
+            with self._store.read() as conn:
+                collection, old = collections.find(conn, self._name), self._snapshot
+                if collection is None or (old is not None and old.collection == collection):
+                    return
+                if (
+                    old is not None
+                    and collection.published_version
+                    and _publication(old.collection) == _publication(collection)
+                ):
+                    model, published, known = old.model, old.published, old.pending
+                else:
+                    model, published, known = *self._read_published(conn, collection), None
+                changed = items.keys_changed(
+                    conn, collection.id, collection.published_revision, MOST_PENDING + 1
+                )
+            keys = key_set(changed[:MOST_PENDING])
+            pending = self._encode_pending(collection.id, model, keys[~contains(published.keys, keys)], known)
+            self._snapshot = _Snapshot(collection, model, published, pending, len(changed) <= MOST_PENDING)
+
+    def check(self, text: str, scope: str = "", limit: int = 10) -> list[Match]:
+        """The likeliest duplicates first."""
+        text = _checked(text)
+        if self._snapshot is None:
+            self.refresh()
+        if (snapshot := self._snapshot) is None:
+            return []
+        model, collection, runtime = snapshot.model, snapshot.collection, self._settings.runtime()
+        vector, _ = model.embed([text], runtime)
+        near = np.concatenate(
+            [
+                _nearest(part, vector, scope, max(CANDIDATES, limit))
+                for part in (snapshot.published, snapshot.pending)
+            ]
+        )
+        near = near[np.argsort(-near["similarity"], kind="stable")]
+
+        with self._store.read() as conn:
+            texts = items.texts(conn, collection.id, near["key"])
+            near = near[contains(key_set(texts), near["key"])]
+            corpus = Corpus(
+                [text, *(texts[key] for key in near["key"].tolist())], np.vstack([vector, near["vector"]])
+            )
+            rows = np.arange(1, len(corpus))
+            probabilities = model.judge(corpus, 0 * rows, rows, runtime)
+            best = np.argsort(-probabilities, kind="stable")[:limit]
+            reasons = model.explain(corpus, 0 * best, rows[best])
+            rank = {key: place for place, key in enumerate(near["key"][best].tolist())}
+            found = sorted(
+                items.by_keys(conn, collection.id, rank, revision=2**62), key=lambda row: rank[row.text_key]
+            )[:limit]
+            described = reports.describe_items(conn, [row.id for row in found])
+
+        threshold = self._settings.threshold_of(self._name) or model.threshold
+        own_key = text_key(scope, text)
+        matches = []
+        for item_id, key in found:
+            item, probability = described[item_id], float(probabilities[best[rank[key]]])
+            reason = IDENTICAL if key == own_key else reasons[rank[key]]
+            shown = round(probability, DECIMALS)
+            matches.append(
+                Match(
+                    item.external_id,
+                    join_text(item.title, item.body),
+                    shown,
+                    probability >= threshold,
+                    reason,
+                    item.cluster_id,
+                )
+            )
+        return matches
+
+    def _read_published(self, conn: sa.Connection, collection: sa.Row[Any]) -> tuple[Model, Part]:
+        """The model behind the views, with its vectors. Before the first run, the one it will use."""
+        version = registry.find(conn, collection.id, collection.published_version)
+        if version is None:
+            model = versions.unregistered(
+                items.sample_texts(conn, collection.id, MOST_PENDING), self._settings
+            )
+        else:
+            model = versions.load(conn, version)
+        segments = Segments(conn, self._settings, collection.id)
+        segments.tidy_cache()
+        return model, read_part(segments, model, vector_segments(segments, model))
+
+    def _encode_pending(self, collection_id: int, model: Model, keys: np.ndarray, known: Part | None) -> Part:
+        fresh = keys if known is None else keys[~contains(key_set(known.keys), keys)]
+        with self._store.read() as conn:
+            texts, scope_names = (
+                items.texts(conn, collection_id, fresh),
+                items.scopes(conn, collection_id, fresh),
+            )
+        vectors, _ = model.embed(list(texts.values()), self._settings.runtime())
+        columns = [
+            np.fromiter(texts, np.int64),
+            np.fromiter((scope_key(scope_names[key]) for key in texts), np.int64),
+            vectors,
+        ]
+        if known is not None:
+            kept = contains(keys, known.keys)
+            columns = [np.concatenate([old[kept], new]) for old, new in zip(known[:3], columns, strict=True)]
+        keys, scopes, vectors = columns
+        return Part(keys, scopes, vectors, Index(vectors, scopes))
+
+
+def _publication(collection: sa.Row[Any]) -> tuple[int, int]:
+    return collection.published_version, collection.published_revision
+
+
+def _checked(text: str) -> str:
+    try:
+        text = as_text(text)
+    except BadValue as fault:
+        raise Refused(f"cannot check this text: {fault}") from None
+    if is_blank(text):
+        raise Refused("the text to check is blank")
+    return text
+
+
+def _nearest(part: Part, vector: np.ndarray, scope: str, count: int) -> np.ndarray:
+    (rows,), (similarities,) = part.index.search(vector, np.array([scope_key(scope)]), count, threads=1)
+    rows, similarities = rows[rows >= 0], similarities[rows >= 0]
+    return records(key=part.keys[rows], vector=part.vectors[rows], similarity=similarities)

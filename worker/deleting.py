@@ -1,0 +1,56 @@
+"""Deletes items with everything that was derived from them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from db import collections, items, job_data, jobs, labels, sources
+from worker import staging
+from worker.keys import scope_key
+from worker.reading.arrays import arrow_array
+from worker.repair import erase_unused_vectors, withdraw
+from worker.settings import Settings
+
+
+def delete_items(
+    conn: sa.Connection, settings: Settings, collection_id: int, external_ids: Sequence[str], purge: bool
+) -> dict[str, Any]:
+    """Also removes the ids from rejected rows and from input that waits to be loaded."""
+    collections.lock(conn, collection_id)
+    rows = items.by_external_ids(conn, collection_id, external_ids)
+    about = (conn, collection_id, list(external_ids), [row.text_key ^ scope_key(row.scope) for row in rows])
+    result = {
+        "deleted": len(rows),
+        "not_found": sorted(set(external_ids) - {row.external_id for row in rows}),
+        "unloaded_rows_removed": sources.clear_rejects(conn, collection_id, ids=external_ids)
+        + _remove_staged(conn, collection_id, external_ids),
+        "labels_removed": labels.purge(*about) if purge else 0,
+        "labels_kept": labels.count_about(*about),
+    }
+    remove_items(conn, settings, collection_id, rows)
+    return result
+
+
+def remove_items(
+    conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row[Any]]
+) -> None:
+    if rows:
+        withdraw(conn, settings, collection_id, rows)
+        items.remove(conn, [row.id for row in rows])
+        erase_unused_vectors(conn, settings, collection_id, {row.text_key for row in rows})
+
+
+def _remove_staged(conn: sa.Connection, collection_id: int, external_ids: Sequence[str]) -> int:
+    doomed = arrow_array(list(external_ids), pa.string())
+    removed = 0
+    for job in jobs.recent(conn, collection_id, "ingest", [*jobs.UNFINISHED, "failed", "cancelled"]):
+        for prefix in staging.ITEMS, staging.REJECTED:
+            for name, table in staging.tables(conn, job.id, prefix):
+                kept = table.filter(pc.invert(pc.is_in(table["id"], doomed)))
+                if len(kept) < len(table):
+                    job_data.put(conn, job.id, name, staging.pack(kept))
+                    removed += len(table) - len(kept)
+    return removed

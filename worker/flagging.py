@@ -1,0 +1,62 @@
+"""Replaces published clusters with new ones, writing only what differs."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from db import clusters
+from worker.succession import Change, Succession
+
+IDENTICAL = "identical text"
+DECIMALS = 4
+
+
+class Pair(NamedTuple):
+    """An item and the one that it duplicates, or may duplicate."""
+
+    item_id: int
+    text_key: int
+    canonical_id: int
+    canonical_key: int
+    probability: float
+    reason: str
+
+
+def replace_clusters(
+    conn: sa.Connection,
+    collection_id: int,
+    old: Sequence[sa.Row[Any]],
+    new: Sequence[Pair],
+    version: int,
+    run_id: int | None,
+) -> int:
+    """`old` holds whole clusters from `clusters.members`. Gives the number of newly flagged items."""
+    old_canonicals = {row.cluster_id: row.canonical_id for row in old}
+    before = {row.item_id: row.cluster_id for row in old}
+    newly_flagged = sum(pair.item_id not in before for pair in new)
+    before |= {item: cluster for cluster, item in old_canonicals.items()}
+    after = {item: pair.canonical_id for pair in new for item in (pair.item_id, pair.canonical_id)}
+    succession = Succession(before, after)
+
+    created = clusters.create(conn, collection_id, succession.newcomers)
+    moved = {
+        cluster: item for item, cluster in succession.inherited.items() if old_canonicals[cluster] != item
+    }
+    clusters.set_canonicals(conn, moved)
+    cluster_of = succession.inherited | created
+
+    unchanged = {(*row[:6], row.cluster_id) for row in old if row.model_version == version}
+    written_by = run_id or max((row.run_id for row in old), default=0)
+    rows = [
+        (pair.item_id, cluster_of[pair.canonical_id], pair.probability, pair.reason, version, written_by)
+        for pair in sorted(new)
+        if (*pair, cluster_of[pair.canonical_id]) not in unchanged
+    ]
+    clusters.write_flags(conn, rows)
+    clusters.unflag(conn, {row.item_id for row in old} - {pair.item_id for pair in new})
+    clusters.remove(conn, succession.ended)
+
+    changes = [*succession.changes(created), *(Change(cluster, "canonical_changed") for cluster in moved)]
+    clusters.record_changes(conn, collection_id, run_id, changes)
+    return newly_flagged

@@ -1,0 +1,110 @@
+"""Clusters a shard, and stages its flags and possible duplicates with their reasons."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+
+from db import items, job_data, verdicts
+from models import clustering
+from models.corpus import Corpus
+from worker.arrays import contains, key_set
+from worker.flagging import DECIMALS, IDENTICAL, Pair
+from worker.graph import read_corpus, read_links
+from worker.jobs.dedup.nodes import Nodes
+from worker.jobs.dedup.run import Run
+from worker.step import Step
+
+POSSIBLE_PER_ITEM = 5
+STAGED_PAIRS = "pairs/"
+
+
+def cluster(step: Step) -> None:
+    run = Run.of(step)
+    with run.reading() as segments:
+        conn = segments.conn
+        shard = run.shard(conn)
+        scored = read_links(segments, run.graph(segments), shard)
+        likely = scored[scored["probability"] >= run.possible_threshold]
+        # Texts of other shards come along only as the far end of a possible duplicate.
+        keys, scopes, corpus = read_corpus(
+            segments, run.model, run.graph(segments), key_set(shard, likely["other"])
+        )
+        rows = items.by_keys(conn, step.collection_id, keys, run.pin.revision)
+        own = contains(shard, np.array([key for _, key in rows], np.int64))
+        judged = verdicts.of_items(conn, [row[0] for row, mine in zip(rows, own, strict=True) if mine])
+
+    nodes = Nodes(keys, rows, judged)
+    scopes = scopes[nodes.rows]
+    together = nodes.judged(True, scopes)
+    found = clustering.cluster(
+        len(nodes),
+        nodes.links(scored[contains(shard, scored["other"])]),
+        run.pin.threshold,
+        lambda left, right: run.model.judge(corpus, nodes.rows[left], nodes.rows[right], run.runtime),
+        corpus.vectors[nodes.rows],
+        scopes,
+        together=together[contains(shard, nodes.keys[together]).all(axis=1)],
+        apart=nodes.judged(False, scopes),
+    )
+    step.progress(0.5)
+    staged = {
+        "flags": list(_flags(run, corpus, nodes, found, np.flatnonzero(own))),
+        "possibles": list(_possibles(run, corpus, nodes, found, likely)),
+    }
+    with step.finish() as conn:
+        job_data.put(conn, step.job.id, f"{STAGED_PAIRS}{step.params['shard']}", json.dumps(staged).encode())
+
+
+def _flags(
+    run: Run, corpus: Corpus, nodes: Nodes, found: clustering.Clusters, own_items: np.ndarray
+) -> Iterator[Pair]:
+    canonical = found.canonical
+    reworded = np.flatnonzero(nodes.keys != nodes.keys[canonical])
+    reasons = run.model.explain(corpus, nodes.rows[reworded], nodes.rows[canonical[reworded]])
+    findings = {
+        node: (
+            round(chance, DECIMALS),
+            reason if chance >= run.pin.threshold else f"labelled as duplicates; {reason}",
+        )
+        for node, chance, reason in zip(
+            reworded.tolist(), found.probability[reworded].tolist(), reasons, strict=True
+        )
+    }
+    members = nodes.item_nodes[own_items]
+    columns = (
+        nodes.item_ids[own_items],
+        nodes.keys[members],
+        nodes.first_items[canonical[members]],
+        nodes.keys[canonical[members]],
+        members,
+    )
+    for item, key, canonical_item, canonical_key, node in zip(
+        *(column.tolist() for column in columns), strict=True
+    ):
+        if item != canonical_item:
+            yield Pair(item, key, canonical_item, canonical_key, *findings.get(node, (1.0, IDENTICAL)))
+
+
+def _possibles(
+    run: Run, corpus: Corpus, nodes: Nodes, found: clustering.Clusters, likely: np.ndarray
+) -> Iterator[Pair]:
+    """For each item that is not flagged, the likeliest older items. These are never in its cluster."""
+    newer, older = nodes.of_keys(likely["key"]), nodes.of_keys(likely["other"])
+    wanted = np.flatnonzero((older >= 0) & (older < newer))
+    wanted = wanted[found.canonical[newer[wanted]] == newer[wanted]]
+    wanted = wanted[np.lexsort((-likely["probability"][wanted], newer[wanted]))]
+    wanted = wanted[
+        np.arange(len(wanted)) - np.searchsorted(newer[wanted], newer[wanted]) < POSSIBLE_PER_ITEM
+    ]
+    newer, older = newer[wanted], older[wanted]
+    chances = likely["probability"][wanted].astype(float).round(DECIMALS)
+    columns = (
+        nodes.first_items[newer],
+        nodes.keys[newer],
+        nodes.first_items[older],
+        nodes.keys[older],
+        chances,
+    )
+    reasons = run.model.explain(corpus, nodes.rows[newer], nodes.rows[older])
+    return map(Pair._make, zip(*(column.tolist() for column in columns), reasons, strict=True))

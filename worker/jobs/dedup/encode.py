@@ -1,0 +1,41 @@
+"""Gives texts their vectors. These are kept at once, so that a failed run's encoding is not lost."""
+
+import numpy as np
+
+from db import collections, items
+from worker.arrays import contains, key_set, records
+from worker.jobs.dedup.run import Run
+from worker.keys import scope_key
+from worker.segments import SEGMENT_ROWS, VECTORS
+from worker.step import Step
+
+
+def encode(step: Step) -> None:
+    run = Run.of(step)
+    with run.reading() as segments:
+        shard = run.shard(segments.conn)
+        keys = shard[~contains(segments.keys(segments.of(VECTORS, run.model.vector_versions)), shard)]
+    for start in range(0, len(keys), SEGMENT_ROWS):
+        step.progress(1 - (len(keys) - start) / len(shard))
+        _encode_part(run, keys[start : start + SEGMENT_ROWS])
+    with step.finish():
+        pass
+
+
+def _encode_part(run: Run, keys: np.ndarray) -> None:
+    collection_id = run.step.collection_id
+    with run.step.store.read() as conn:
+        texts, scopes = items.texts(conn, collection_id, keys), items.scopes(conn, collection_id, keys)
+    vectors, versions = run.model.embed(list(texts.values()), run.runtime)
+    rows = records(
+        key=np.fromiter(texts, np.int64),
+        scope=np.fromiter((scope_key(scopes[key]) for key in texts), np.int64),
+        vector=vectors,
+    )
+    with run.step.checkpoint() as conn:
+        # A text that was deleted meanwhile must not get its vector back.
+        collections.lock(conn, collection_id)
+        disturbed = collections.stale_keys(conn, collection_id, after=run.pin.revision)
+        live = ~contains(key_set(disturbed - items.live_keys(conn, collection_id, disturbed)), rows["key"])
+        for number, version in enumerate(run.model.vector_versions):
+            run.segments(conn).add(VECTORS, version, rows[live & (versions == number)])

@@ -1,0 +1,97 @@
+"""Pins the run and finds what there is to do. A night with no change ends here, with no model loaded."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from db import collections, items, registry, reports
+from worker.step import Step
+
+# Used only to warn of a long run: a rough rate for short texts on one core.
+TRANSFORMER_TEXTS_PER_SECOND = 1500
+LONG_RUN_SECONDS = 120
+
+
+def plan(step: Step) -> None:
+    with step.store.read() as conn:
+        unchanged = _nothing_changed(conn, step)
+    if unchanged:
+        with step.finish() as conn:
+            last = reports.last_run(conn, step.collection_id)
+            assert last is not None
+            idle = {"full_run": False, "texts_encoded": 0, "texts_scored": 0, "newly_flagged": 0}
+            report(
+                conn,
+                step,
+                {"model_version": last.model_version, "items": last.items, "flagged": last.flagged, **idle},
+            )
+    else:
+        _plan_work(step)
+
+
+def report(conn: sa.Connection, step: Step, counts: dict[str, Any]) -> None:
+    reports.record_run(conn, step.job.id, counts)
+    step.conclude(conn, {"run_id": step.job.id, "candidate_recall": None, **counts})
+
+
+def _threshold(step: Step, version: sa.Row[Any]) -> float:
+    return (
+        step.job.params.get("threshold")
+        or step.settings.threshold_of(step.job.collection)
+        or version.threshold
+    )
+
+
+def _must_redo_all(step: Step, collection: sa.Row[Any], version: sa.Row[Any]) -> bool:
+    published = (collection.published_version, collection.published_threshold)
+    return bool(step.job.params.get("full")) or published != (version.version, _threshold(step, version))
+
+
+def _nothing_changed(conn: sa.Connection, step: Step) -> bool:
+    collection, active = collections.get(conn, step.collection_id), registry.find(conn, step.collection_id)
+    if active is None or _must_redo_all(step, collection, active):
+        return False
+    return collection.revision == collection.published_revision
+
+
+def _plan_work(step: Step) -> None:
+    import numpy as np
+
+    from worker import versions
+    from worker.arrays import contains, key_set
+    from worker.jobs.dedup.run import Pin, Run
+    from worker.segments import VECTORS
+
+    version = versions.ensure_active(step)
+    with step.finish() as conn:
+        collection = collections.lock(conn, step.collection_id)
+        full = _must_redo_all(step, collection, version)
+        Pin(collection.revision, version.version, _threshold(step, version), full).save(conn, step.job.id)
+        run = Run(step, conn)
+
+        # In the order of their items, so that a shard's texts lie near each other on disk.
+        added = np.array(
+            items.keys_changed(conn, collection.id, 0 if full else collection.published_revision), np.int64
+        )
+        stale = key_set(collections.stale_keys(conn, collection.id))
+        changed = np.concatenate([added, key_set(items.live_keys(conn, collection.id, stale))])
+        changed = changed[np.sort(np.unique(changed, return_index=True)[1])]
+        segments = run.segments(conn)
+        unencoded = changed[
+            ~contains(segments.keys(segments.of(VECTORS, run.model.vector_versions)), changed)
+        ]
+
+        run.save(conn, "touched", key_set(changed, stale))
+        run.save(conn, "encoded", np.array(len(unencoded)))
+        run.fan_out(conn, "dedup.encode", run.split(unencoded), **_notice(step, version, len(unencoded)))
+        step.then(conn, "dedup.index")
+
+
+def _notice(step: Step, version: sa.Row[Any], texts: int) -> dict[str, str]:
+    seconds = texts / TRANSFORMER_TEXTS_PER_SECOND / step.settings.threads
+    if version.encoder == "fast" or seconds < LONG_RUN_SECONDS:
+        return {}
+    return {
+        "notice": f"Encoding {texts:,} texts will take roughly {seconds / 60:.0f} minutes here, once."
+        " `dupwatch run FILE --encoder fast` is several times quicker, and finds somewhat fewer duplicates."
+    }

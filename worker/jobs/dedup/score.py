@@ -1,0 +1,30 @@
+"""Scores a shard's texts against their neighbours."""
+
+import numpy as np
+
+from worker.arrays import key_set, locate, records
+from worker.graph import read_corpus, read_lists
+from worker.jobs.dedup.run import Run
+from worker.segments import GRAPH, NEIGHBOURS
+from worker.step import Step
+
+
+def score(step: Step) -> None:
+    run = Run.of(step)
+    with run.reading() as segments:
+        lists = read_lists(segments, segments.of(NEIGHBOURS), run.shard(segments.conn))
+        owners, places = np.nonzero(run.model.worth_scoring(lists["similarities"].astype(np.float32)))
+        ends = np.stack([lists["key"][owners], lists["neighbours"][owners, places]])
+        keys, _, corpus = read_corpus(segments, run.model, run.lists(segments), key_set(ends))
+
+    # Two texts that list each other are scored once. A text that was deleted meanwhile is not scored.
+    low, high = np.sort(locate(keys, ends), axis=0)
+    live = low >= 0
+    pairs, pair_of = np.unique(low[live] << 32 | high[live], return_inverse=True)
+    probabilities = np.zeros(lists["neighbours"].shape, np.float16)
+    judged = run.model.judge(corpus, pairs >> 32, pairs & 0xFFFFFFFF, run.runtime)
+    probabilities[owners[live], places[live]] = judged[pair_of]
+
+    scored = records(**{name: lists[name] for name in lists.dtype.names}, probabilities=probabilities)
+    with step.finish() as conn:
+        run.segments(conn).add(GRAPH, "", scored, staged=True)

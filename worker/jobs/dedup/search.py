@@ -1,0 +1,74 @@
+"""Finds a shard's nearest neighbours. The first shard also checks the index against an exact search."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from models.search import NEIGHBOURS as LIST_LENGTH
+from models.search import Index
+from worker.arrays import key_set
+from worker.graph import empty_lists, merge_lists, read_vectors
+from worker.indexing import Part, group_into_parts, read_part, vector_segments
+from worker.jobs.dedup.run import Run
+from worker.segments import NEIGHBOURS
+from worker.step import Step
+
+
+class Queries:
+    """Texts whose lists fill up as one part of the collection after another is searched."""
+
+    def __init__(self, run: Run, keys: np.ndarray) -> None:
+        with run.reading() as segments:
+            keys, self.scopes, self.vectors = read_vectors(segments, run.model, keys)
+        self.threads = run.runtime.threads
+        self.lists = empty_lists(keys)
+
+    def search(self, keys: np.ndarray, index: Index) -> None:
+        if len(keys) and len(self.lists):
+            found = index.search(self.vectors, self.scopes, LIST_LENGTH + 1, self.threads)
+            merge_lists(self.lists, keys[found.rows], found.similarities)
+
+
+def search(step: Step) -> None:
+    run = Run.of(step)
+    with step.store.read() as conn:
+        shard = run.shard(conn)
+        sample = run.load(conn, "recall sample") if step.params["shard"] == 0 else key_set()
+    queries, approximate, exact = Queries(run, shard), Queries(run, sample), Queries(run, sample)
+    for part in _parts(run):
+        queries.search(part.keys, part.index)
+        if len(sample):
+            approximate.search(part.keys, part.index)
+            exact.search(part.keys, Index(part.vectors, part.scopes))
+    with step.finish() as conn:
+        run.segments(conn).add(NEIGHBOURS, "", queries.lists, staged=True)
+        if (recall := _recall(run, approximate.lists, exact.lists)) is not None:
+            run.save(conn, "recall", np.array(recall))
+
+
+def _parts(run: Run) -> Iterator[Part]:
+    """A collection that fits in one part stays in memory for this process's next shard."""
+    if "part" in run.step.memo:
+        yield run.step.memo["part"]
+        return
+    searched = key_set()
+    while True:
+        # Listed anew for each part, since a delete replaces a segment with another.
+        with run.reading() as segments:
+            stored = vector_segments(segments, run.model)
+            waiting = [segment for segment in stored if segment.id not in searched]
+            if not waiting:
+                return
+            chosen = next(group_into_parts(waiting))
+            part = read_part(segments, run.model, chosen, run.load(segments.conn, "query scopes"))
+        searched = key_set(searched, (segment.id for segment in chosen))
+        if len(chosen) == len(stored):
+            run.step.memo["part"] = part
+        yield part
+
+
+def _recall(run: Run, approximate: np.ndarray, exact: np.ndarray) -> float | None:
+    """The share found of the exact neighbours that are near enough to be scored."""
+    wanted = run.model.worth_scoring(exact["similarities"].astype(np.float32))
+    found = (exact["neighbours"][:, :, None] == approximate["neighbours"][:, None, :]).any(axis=2)
+    return float(found[wanted].mean()) if wanted.any() else None

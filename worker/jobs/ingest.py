@@ -1,0 +1,119 @@
+"""The ingest job: read the input unless the caller has, then load all of it in one transaction."""
+
+from collections import Counter
+from typing import Any
+
+import sqlalchemy as sa
+
+from db import collections, items, job_data, sources
+from worker import staging
+from worker.deleting import remove_items
+from worker.errors import Refused
+from worker.loading import Loader
+from worker.reading.items import ItemStream, read_items, read_sql_items
+from worker.reading.options import ReadOptions
+from worker.step import Step
+from worker.submit import trigger
+
+CAUSES_REPORTED = 5
+
+
+def read(step: Step) -> None:
+    with step.store.read() as conn:
+        staged = staging.manifest(conn, step.job.id) is not None
+    if staged:
+        with step.finish() as conn:
+            step.then(conn, "ingest.load")
+    else:
+        with staging.spooled(_open_input(step)) as files, step.finish() as conn:
+            staging.stage(conn, step.job.id, files)
+            step.then(conn, "ingest.load")
+
+
+def load(step: Step) -> None:
+    with step.finish() as conn:
+        collections.lock(conn, step.collection_id)
+        manifest = staging.manifest(conn, step.job.id)
+        assert manifest is not None
+        source, snapshot = manifest["source"], step.job.params.get("snapshot", False)
+        loader = Loader(conn, step.settings, step.collection_id, source, claim=snapshot)
+        owned = items.ids_of_source(conn, step.collection_id, source) if snapshot else set()
+        absent = set(owned)
+        if not manifest["partial"]:
+            sources.clear_rejects(conn, step.collection_id, source)
+
+        parts = len(job_data.names(conn, step.job.id, staging.ITEMS))
+        for number, (_, table) in enumerate(staging.tables(conn, step.job.id, staging.ITEMS), 1):
+            loader.load(table)
+            ids = table["id"].to_pylist() if snapshot or manifest["partial"] else []
+            absent.difference_update(ids)
+            if manifest["partial"]:
+                sources.clear_rejects(conn, step.collection_id, source, ids)
+            step.progress(number / (parts + 1))
+        loader.finish()
+
+        causes, rejected_ids = _keep_rejects(conn, step, source)
+        result: dict[str, Any] = {
+            "source": source,
+            "columns": manifest["columns"],
+            **loader.counts,
+            "deleted": 0,
+        }
+        result |= {"rejected": causes.total(), "causes": dict(causes.most_common(CAUSES_REPORTED))}
+        if snapshot and None in rejected_ids:
+            result["warning"] = (
+                "Nothing was deleted: a rejected row has no readable id, so it may be any item."
+            )
+        elif snapshot:
+            result["deleted"] = _delete_absent(conn, step, source, absent - rejected_ids, len(owned))
+
+        if manifest["watermark"] is not None:
+            sources.set_watermark(conn, step.collection_id, source, manifest["watermark"])
+        if step.job.params.get("then_dedup"):
+            result["dedup_job_id"] = trigger(conn, step.job.collection, "dedup", {}, by=f"job {step.job.id}")
+        step.conclude(conn, result)
+
+
+def _open_input(step: Step) -> ItemStream:
+    params = step.job.params
+    options = ReadOptions(**params.get("options", {}))
+    if "path" in params:
+        return read_items(params["path"], options)
+    if "url" not in params:
+        raise Refused("this job's input is no longer kept: ingest it again")
+    from worker.reading.sql import sql_source_name
+
+    source = options.source or sql_source_name(params["url"], params["query"])
+    with step.store.read() as conn:
+        # A snapshot must see every row, changed or not.
+        watermark = None if params.get("snapshot") else sources.watermark(conn, step.collection_id, source)
+    return read_sql_items(params["url"], params["query"], options, params.get("updated_column"), watermark)
+
+
+def _keep_rejects(conn: sa.Connection, step: Step, source: str) -> tuple[Counter[str], set[Any]]:
+    """Store the rejected rows. Gives their causes, counted, and their ids."""
+    causes: Counter[str] = Counter()
+    rejected_ids: set[str | None] = set()
+    for _, table in staging.tables(conn, step.job.id, staging.REJECTED):
+        lines, ids, reasons, excerpts = (
+            table[name].to_pylist() for name in ("line", "id", "cause", "excerpt")
+        )
+        sources.clear_rejects(conn, step.collection_id, source, set(ids) - rejected_ids - {None})
+        sources.add_rejects(
+            conn, step.collection_id, source, step.job.id, zip(lines, ids, reasons, excerpts, strict=True)
+        )
+        causes.update(reasons)
+        rejected_ids.update(ids)
+    return causes, rejected_ids
+
+
+def _delete_absent(conn: sa.Connection, step: Step, source: str, absent: set[str], owned: int) -> int:
+    if len(absent) > owned / 2 and not step.job.params.get("force"):
+        raise Refused(
+            f"this snapshot would delete {len(absent):,} of the {owned:,} items of source {source!r},"
+            " so nothing was changed. If that is intended, add --force."
+        )
+    remove_items(
+        conn, step.settings, step.collection_id, items.by_external_ids(conn, step.collection_id, absent)
+    )
+    return len(absent)

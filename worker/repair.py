@@ -1,0 +1,101 @@
+"""Mends clusters at once when items leave them or a reviewer picks another canonical item.
+
+The caller holds the collection's lock. The texts involved are left stale, so the next run has the last word.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from db import clusters, collections, items, possibles, registry, verdicts
+from worker.arrays import key_set, locate
+from worker.flagging import DECIMALS, IDENTICAL, Pair, replace_clusters
+from worker.segments import GRAPH, VECTORS, Segments
+from worker.settings import Settings
+
+
+def withdraw(
+    conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row[Any]]
+) -> None:
+    """Take items out of everything published, before their texts are replaced or deleted."""
+    ids = [row.id for row in rows]
+    collections.note_change(
+        conn, collection_id, [*(row.text_key for row in rows), *possibles.texts_pointing_at(conn, ids)]
+    )
+    repair(conn, settings, collection_id, clusters.of_items(conn, ids), leaving=set(ids))
+    clusters.forget_flags(conn, ids)
+    possibles.forget_items(conn, ids)
+    verdicts.forget_items(conn, ids)
+
+
+def erase_unused_vectors(
+    conn: sa.Connection, settings: Settings, collection_id: int, keys: Collection[int]
+) -> None:
+    if unused := set(keys) - items.live_keys(conn, collection_id, keys):
+        Segments(conn, settings, collection_id).erase(VECTORS, key_set(unused))
+
+
+def repair(
+    conn: sa.Connection,
+    settings: Settings,
+    collection_id: int,
+    cluster_ids: set[int],
+    leaving: Collection[int] = (),
+) -> None:
+    old = clusters.members(conn, cluster_ids)
+    if not old:
+        return
+    collections.note_change(
+        conn, collection_id, (key for row in old for key in (row.text_key, row.canonical_key))
+    )
+    cluster_of = {item: row.cluster_id for row in old for item in (row.item_id, row.canonical_id)}
+    judged = {(row.item_id, row.other_id): row.is_duplicate for row in verdicts.of_items(conn, cluster_of)}
+    rejected = {row.item_id for row in old if judged.get((row.item_id, row.canonical_id)) is False}
+    kept = {(row.item_id, row.canonical_id): Pair(*row[:6]) for row in old}
+
+    canonicals: dict[int, sa.Row[Any]] = {}
+    new, unscored = [], []
+    for item in items.by_ids(conn, collection_id, cluster_of.keys() - rejected - set(leaving)):
+        canonical = canonicals.setdefault(cluster_of[item.id], item)
+        if item is canonical or judged.get((item.id, canonical.id)) is False:
+            continue
+        pair = Pair(item.id, item.text_key, canonical.id, canonical.text_key, 1.0, IDENTICAL)
+        if (item.id, canonical.id) in kept or item.text_key == canonical.text_key:
+            new.append(kept.get((item.id, canonical.id), pair))
+        else:
+            unscored.append(pair)
+
+    collection = collections.get(conn, collection_id)
+    for pair in _scored(conn, settings, collection, unscored) if unscored else ():
+        if pair.probability >= collection.published_threshold or judged.get(
+            (pair.item_id, pair.canonical_id)
+        ):
+            new.append(pair)
+    replace_clusters(conn, collection_id, old, new, collection.published_version, run_id=None)
+
+
+def _scored(
+    conn: sa.Connection, settings: Settings, collection: sa.Row[Any], pairs: list[Pair]
+) -> list[Pair]:
+    # Most edits and deletes need no model, and loading one takes a moment.
+    import numpy as np
+
+    from worker import versions
+    from worker.graph import read_corpus
+
+    version = registry.find(conn, collection.id, collection.published_version)
+    assert version is not None
+    model = versions.load(conn, version)
+    segments = Segments(conn, settings, collection.id)
+    ends = np.array([(pair.text_key, pair.canonical_key) for pair in pairs])
+    keys, _, corpus = read_corpus(segments, model, segments.of(GRAPH), key_set(ends))
+    rows = locate(keys, ends)
+    known = np.flatnonzero((rows >= 0).all(axis=1))
+    left, right = rows[known].T
+    probabilities = model.judge(corpus, left, right, settings.runtime()).tolist()
+    scored = zip(known, probabilities, model.explain(corpus, left, right), strict=True)
+    return [
+        pairs[at]._replace(probability=round(chance, DECIMALS), reason=reason)
+        for at, chance, reason in scored
+    ]
