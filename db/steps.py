@@ -84,7 +84,7 @@ def claim(
     if found is None:
         return None
     queued = jobs.update().where(jobs.c.id == found.job_id, jobs.c.state == "queued")
-    conn.execute(queued.values(state="running", started_at=moment))
+    conn.execute(queued.values(state="running", started_at=now(conn)))
     taken = steps.update().where(steps.c.id == found.id)
     taken = taken.values(
         state="running",

@@ -7,10 +7,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from db.store import Store
 from worker.errors import Refused
 from worker.logs import log
-from worker.redaction import redact
 from worker.schedule_settings import Input
 from worker.settings import Settings, faults_of
-from worker.submit import record_refusal, submit_in_slot
+from worker.submit import submit_in_slot
+from worker.unattended import refusal_recorded
 
 BY = "celery"
 
@@ -51,24 +51,34 @@ def submit_call(
     arguments = dict(kwargs)
     collection = str(arguments.pop("collection", "default"))
     slot = f"task/{task_id}"
-    try:
-        with store.write() as conn:
-            try:
-                job_id = submit_in_slot(conn, collection, kind, _params(kind, args, arguments), BY, slot)
-            except Refused as error:
-                # The sender waits for no answer, so the refusal goes where failures are looked for.
-                job_id = record_refusal(conn, collection, kind, redact(str(error), settings), BY, slot)
-    except Refused as error:
-        log.error(f"dupwatch.{kind} refused", extra={"error": error})
-        return
-    if job_id is not None:
-        log.info(f"dupwatch.{kind} received", extra={"collection": collection, "job_id": job_id})
+    with refusal_recorded(store, settings, collection, kind, BY, slot):
+        if job_id := _submit(store, collection, kind, args, arguments, slot):
+            log.info(f"dupwatch.{kind} received", extra={"collection": collection, "job_id": job_id})
 
 
-def _params(kind: str, args: tuple[Any, ...], arguments: dict[str, Any]) -> dict[str, Any]:
+def _submit(
+    store: Store, collection: str, kind: str, args: tuple[Any, ...], arguments: dict[str, Any], slot: str
+) -> int | None:
     if args:
         raise Refused(f"dupwatch.{kind} takes keyword arguments only")
     try:
-        return CALLS[kind].model_validate(arguments).job_params()
+        call = CALLS[kind].model_validate(arguments)
     except ValidationError as error:
         raise Refused(f"bad call of dupwatch.{kind}: {faults_of(error)}") from None
+    if isinstance(call, IngestCall) and call.records is not None:
+        from worker.reading.items import items_from_records
+        from worker.staging import submit_ingest
+
+        stream = items_from_records(call.records, call.options())
+        return submit_ingest(
+            store,
+            collection,
+            stream,
+            BY,
+            call.snapshot,
+            then_dedup=call.then_dedup,
+            partial=not call.snapshot,
+            slot=slot,
+        )
+    with store.write() as conn:
+        return submit_in_slot(conn, collection, kind, call.job_params(), BY, slot)

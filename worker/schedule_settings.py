@@ -79,7 +79,7 @@ class Input(Reading):
 
     def job_params(self) -> dict[str, Any]:
         """For an ingest job whose input a worker reads."""
-        named = {*self._choices(), "query", "updated_column", "snapshot", "then_dedup"}
+        named = {"path", "url", "query", "updated_column", "snapshot", "then_dedup"}
         params = self.model_dump(mode="json", include=named)
         return {name: value for name, value in params.items() if value is not None} | {
             "options": asdict(self.options())

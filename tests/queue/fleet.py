@@ -95,15 +95,20 @@ class Fleet:
     def hold(self, name):
         (self.folder / "hold" / name).touch()
 
+    def holders(self, name):
+        """The live processes that have come to a hold."""
+        marks = (self.folder / "hold").glob(f"{name}@*")
+        return [pid for mark in marks if is_running(pid := int(mark.name.rpartition("@")[2]))]
+
     def held(self, name, count=1):
-        """The pool processes that have come to a hold, once there are that many."""
-
-        def marks():
-            return list((self.folder / "hold").glob(f"{name}@*"))
-
-        self.until(lambda: len(marks()) >= count, f"a step to reach {name}")
-        return [int(mark.name.rpartition("@")[2]) for mark in marks()]
+        self.until(lambda: len(self.holders(name)) >= count, f"a step to reach {name}")
+        return self.holders(name)
 
     def let_go(self, name):
         for path in [self.folder / "hold" / name, *(self.folder / "hold").glob(f"{name}@*")]:
-            path.unlink()
+            path.unlink(missing_ok=True)
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return state.strip()[:1] not in ("", "Z")

@@ -2,12 +2,14 @@
 
 While `hold/<step kind>` exists in the working folder, such a step waits with its work done and nothing
 committed. With `hold/<step kind>.inside` it waits in its transaction, with everything written.
+With `hold/send-twice`, every message is sent twice.
 """
 
 import os
 import signal
 import sys
 import time
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -75,10 +77,24 @@ def holdable(finish):
     return held
 
 
+def doubling(send_task):
+    def send(app, *args, **options):
+        options["task_id"] = options.get("task_id") or str(uuid.uuid4())
+        if Path("hold/send-twice").exists():
+            Path(f"hold/send-twice@{os.getpid()}").touch()
+            send_task(app, *args, **options)
+        return send_task(app, *args, **options)
+
+    return send
+
+
 if __name__ == "__main__":
+    from celery import Celery
+
     from dupwatch.cli import main
 
     STEPS.update(TOY_STEPS)
     FIRST_STEP.update(TOY_JOBS)
     Step.finish = holdable(Step.finish)
+    Celery.send_task = doubling(Celery.send_task)
     main()
