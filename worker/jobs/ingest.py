@@ -70,7 +70,7 @@ def load(step: Step) -> None:
         if manifest["watermark"] is not None:
             sources.set_watermark(conn, step.collection_id, source, manifest["watermark"])
         if step.job.params.get("then_dedup"):
-            result["dedup_job_id"] = trigger(conn, step.job.collection, "dedup", {}, by=f"job {step.job.id}")
+            result["dedup_job_id"] = trigger(conn, step.job.collection, "dedup", {}, step.job.requested_by)
         step.conclude(conn, result)
 
 
