@@ -54,7 +54,7 @@ class InboxWatcher:
                 known, since = before.get(path, (None, 0))
                 since = since if shape == known else time.monotonic()
                 self._unchanged_since[path] = shape, since
-                still = time.monotonic() - since >= self.inbox.settle_seconds
+                still = shape == known and time.monotonic() - since >= self.inbox.settle_seconds
                 if still and not any(_is_being_written(file) for file, _, _ in shape):
                     complete.append((path.stat().st_mtime_ns, path))
         return [path for _, path in sorted(complete)]

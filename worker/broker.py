@@ -41,6 +41,7 @@ def celery_app(settings: Settings) -> Celery:
         # A busy worker leaves messages to the idle ones.
         worker_prefetch_multiplier=1,
         worker_disable_prefetch=True,
+        worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
     )
     return app

@@ -4,10 +4,12 @@ import multiprocessing
 import os
 import signal
 import time
+import warnings
 from collections.abc import Sequence
 from multiprocessing.process import BaseProcess
 
 from celery import platforms, signals
+from celery.exceptions import CPendingDeprecationWarning
 
 from db import steps
 from worker.broker import broker_queue, celery_app
@@ -84,6 +86,7 @@ def _consume(settings: Settings, queue: str, processes: int, worker: str) -> Non
         os.nice(TRAINING_NICENESS)
         app.conf.worker_max_memory_per_child = TRAINING_KILOBYTES
     register_tasks(app, settings.model_copy(update={"threads": threads}), worker)
+    warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
     # With a receiver here, Celery leaves logging as it is.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     celery_worker = app.Worker(
