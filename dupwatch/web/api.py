@@ -1,0 +1,106 @@
+"""The JSON API."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Query
+
+from db import jobs
+from dupwatch.install import existing_collection
+from dupwatch.web import messages
+from dupwatch.web.dispatch import REQUESTED_BY, queue_dedup, queue_retrain
+from dupwatch.web.site import Site
+from dupwatch.web.visits import WRITES, NotFound, RowId, TheSite
+from worker import labelling
+from worker.errors import Refused
+from worker.keys import join_text
+from worker.reading.items import items_from_records
+from worker.reading.options import ReadOptions
+from worker.reports import job_report
+from worker.staging import submit_ingest
+
+SOURCE = "api"
+ITEM_COLUMNS = ReadOptions("id", ("text", "body"), "scope", "created_at", SOURCE)
+
+router = APIRouter(prefix="/api")
+
+
+@router.post("/check", summary="Check a text")
+def check(site: TheSite, sent: messages.Check) -> messages.Matches:
+    """The stored items that a new text would duplicate. The text is not stored."""
+    with site.store.read() as conn:
+        collection = _collection(conn, site, sent.collection)
+    found = (
+        site.watched(collection)
+        .checker()
+        .check(join_text(sent.text, sent.body or None), sent.scope, sent.limit)
+    )
+    matches = [messages.Match.model_validate(match, from_attributes=True) for match in found]
+    return messages.Matches(duplicate=any(match.flagged for match in matches), matches=matches)
+
+
+@router.post("/items", summary="Add or update items", status_code=202, dependencies=WRITES)
+def add_items(site: TheSite, sent: messages.Items) -> messages.Job:
+    """Queues the job that loads them. A collection is created if it is new."""
+    stream = items_from_records([item.model_dump(mode="json") for item in sent.items], ITEM_COLUMNS)
+    name = sent.collection or site.default_collection
+    job_id = submit_ingest(site.store, name, stream, REQUESTED_BY, then_dedup=sent.dedup, partial=True)
+    assert job_id is not None
+    site.dispatcher.notify()
+    return read_job(site, job_id)
+
+
+@router.post("/labels", summary="Add labels", dependencies=WRITES)
+def add_labels(site: TheSite, sent: messages.Labels) -> messages.Labelled:
+    """A label on stored items shows in the views at once, and later runs obey it."""
+    of_ids: list[Any] = [(x.item_id, x.duplicate_of, x.is_duplicate) for x in sent.labels if not x.question1]
+    of_texts: list[Any] = [(x.question1, x.question2, x.is_duplicate) for x in sent.labels if x.question1]
+    with site.store.write() as conn:
+        collection = _collection(conn, site, sent.collection)
+        by_id, by_text = (
+            asdict(
+                record(conn, collection.id, pairs, labelling.IMPORT, SOURCE) if pairs else labelling.Tally()
+            )
+            for record, pairs in ((labelling.label_items, of_ids), (labelling.label_texts, of_texts))
+        )
+    return messages.Labelled(**{name: by_id[name] + by_text[name] for name in by_id})
+
+
+@router.post("/jobs", summary="Queue a job", status_code=202, dependencies=WRITES)
+def queue_job(site: TheSite, sent: messages.NewJob) -> messages.Job:
+    """The same job, if it is still waiting, serves instead. A promoted model is followed by a dedup."""
+    with site.store.write() as conn:
+        name = _collection(conn, site, sent.collection).name
+        if sent.kind == "dedup":
+            job_id = queue_dedup(conn, name, sent.full)
+        else:
+            job_id = queue_retrain(conn, name, sent.model, sent.encoder)
+    site.dispatcher.notify()
+    return read_job(site, job_id)
+
+
+@router.get("/jobs", summary="List jobs")
+def list_jobs(
+    site: TheSite, collection: messages.Name | None = None, limit: Annotated[int, Query(ge=1, le=200)] = 20
+) -> list[messages.Job]:
+    """A collection's jobs, the last queued first."""
+    with site.store.read() as conn:
+        rows = jobs.recent(conn, _collection(conn, site, collection).id, limit=limit)
+        return [messages.Job(**job_report(conn, row)) for row in rows]
+
+
+@router.get("/jobs/{job_id}", summary="Read a job")
+def read_job(site: TheSite, job_id: RowId) -> messages.Job:
+    with site.store.read() as conn:
+        job = jobs.get(conn, job_id)
+        if job is None:
+            raise NotFound(f"there is no job {job_id}")
+        return messages.Job(**job_report(conn, job))
+
+
+def _collection(conn: sa.Connection, site: Site, name: str | None) -> sa.Row[Any]:
+    try:
+        return existing_collection(conn, name or site.default_collection)
+    except Refused as error:
+        raise NotFound(str(error)) from None

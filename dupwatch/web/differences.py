@@ -1,0 +1,39 @@
+"""Splits two texts into the parts that they share and the parts that differ."""
+
+import re
+from typing import NamedTuple
+
+from rapidfuzz.distance import LCSseq
+
+# Chinese and Japanese have no spaces, so each of their characters counts as a word.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}!-/:-@\[-`{{-~]+|\S")
+
+
+class Part(NamedTuple):
+    text: str
+    differs: bool
+
+
+def mark_differences(left: str, right: str) -> tuple[list[Part], list[Part]]:
+    """Word order counts, since "PDF to Word" is not "Word to PDF"."""
+    left_words, right_words = list(_WORD.finditer(left)), list(_WORD.finditer(right))
+    edits = LCSseq.opcodes([_key(word) for word in left_words], [_key(word) for word in right_words])
+    deleted = [left_words[edit.src_start : edit.src_end] for edit in edits if edit.tag == "delete"]
+    inserted = [right_words[edit.dest_start : edit.dest_end] for edit in edits if edit.tag == "insert"]
+    return _parts(left, deleted), _parts(right, inserted)
+
+
+def _key(match: re.Match[str]) -> str:
+    """An opening capital is no difference, but "mW" and "MW" are."""
+    word = match[0]
+    return word.lower() if word.istitle() else word
+
+
+def _parts(text: str, runs: list[list[re.Match[str]]]) -> list[Part]:
+    parts, done = [], 0
+    for run in runs:
+        start, end = run[0].start(), run[-1].end()
+        parts += [Part(text[done:start], False), Part(text[start:end], True)]
+        done = end
+    return [part for part in (*parts, Part(text[done:], False)) if part.text]

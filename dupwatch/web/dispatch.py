@@ -1,0 +1,79 @@
+"""Gets queued jobs run: by the workers if there is a broker, else by child processes."""
+
+import subprocess
+import sys
+import threading
+
+import sqlalchemy as sa
+
+from db import jobs
+from db.store import Store
+from models.scorers.registry import TRAINED
+from worker.catalogue import FIRST_STEP, STEPS
+from worker.errors import Refused
+from worker.settings import Settings
+from worker.submit import trigger
+
+REQUESTED_BY = "server"
+
+
+def queue_dedup(conn: sa.Connection, collection: str, full: bool = False) -> int:
+    return trigger(conn, collection, "dedup", {"full": full}, REQUESTED_BY)
+
+
+def queue_retrain(
+    conn: sa.Connection,
+    collection: str,
+    model: str | None = None,
+    encoder: str | None = None,
+    automatic: bool = False,
+) -> int:
+    if model is not None and model not in TRAINED:
+        raise Refused(f"the model must be one of {', '.join(TRAINED)}.")
+    params = {"model": model, "encoder": encoder, "automatic": automatic, "then_dedup": True}
+    return trigger(conn, collection, "retrain", params, REQUESTED_BY)
+
+
+class Dispatcher:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings, self._store = settings, store
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self._news = threading.Event()
+
+    def notify(self) -> None:
+        """Call this once a job is committed. It never waits, not even for a broker that is down."""
+        self._news.set()
+
+    def attend(self, wait_seconds: float) -> None:
+        if news := self._news.wait(wait_seconds):
+            self._news.clear()
+        if self._settings.broker_url is None:
+            self._start_children()
+        elif news:
+            from worker.waking import wake
+
+            wake(self._settings, self._store)
+
+    def stop(self) -> None:
+        """An interrupted job stays in the ledger, and goes on when the server is back."""
+        for child in self._children.values():
+            child.terminate()
+        for child in self._children.values():
+            child.wait()
+
+    def _start_children(self) -> None:
+        """One for each queue, so that training holds up nothing else."""
+        self._children = {queue: child for queue, child in self._children.items() if child.poll() is None}
+        for queue in next_jobs(self._store).keys() - self._children.keys():
+            # -P keeps a models.py or db.py in the user's folder from hiding ours.
+            command = [sys.executable, "-P", "-m", "dupwatch.web.child", queue]
+            self._children[queue] = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+
+
+def next_jobs(store: Store) -> dict[str, int]:
+    """For each queue, the oldest unfinished job that a server asked for."""
+    with store.read() as conn:
+        unfinished = jobs.recent(conn, states=jobs.UNFINISHED)
+    return {
+        STEPS[FIRST_STEP[job.kind]].queue: job.id for job in unfinished if job.requested_by == REQUESTED_BY
+    }

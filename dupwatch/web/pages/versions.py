@@ -1,0 +1,71 @@
+"""The models page."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form
+from fastapi.responses import HTMLResponse, Response
+
+from db import labels, registry
+from dupwatch.web.dispatch import queue_dedup, queue_retrain
+from dupwatch.web.pages.overview import audits, latest_jobs
+from dupwatch.web.visits import WRITES, NotFound, TheVisit, Version
+from models.scorers.registry import TRAINED
+
+LISTED_JOBS = 3
+# A report is one file with its styles and pictures inside. It may run nothing and fetch nothing.
+REPORT_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; sandbox"
+)
+
+router = APIRouter()
+
+
+@router.get("/models")
+def show(visit: TheVisit) -> Response:
+    collection_id = visit.collection.id
+    with visit.site.store.read() as conn:
+        return visit.page(
+            "models.html",
+            versions=registry.every(conn, collection_id)[::-1],
+            audits=audits(conn, collection_id),
+            labels=labels.count(conn, collection_id),
+            kinds=list(TRAINED),
+            jobs=latest_jobs(conn, collection_id, "retrain", LISTED_JOBS),
+            busy=any(job["progress"] for job in latest_jobs(conn, collection_id, "dedup", 1)),
+        )
+
+
+@router.get("/models/{version}/report")
+def report(visit: TheVisit, version: Version) -> Response:
+    from dupwatch.report import render_report
+
+    with visit.site.store.read() as conn:
+        row = registry.find(conn, visit.collection.id, version)
+    if row is None:
+        raise NotFound(f"there is no version {version}.")
+    return HTMLResponse(
+        render_report(visit.site.store, row), headers={"content-security-policy": REPORT_POLICY}
+    )
+
+
+@router.post("/models/retrain", dependencies=WRITES)
+def retrain(visit: TheVisit, model: Annotated[str, Form()] = "") -> Response:
+    with visit.site.store.write() as conn:
+        queue_retrain(conn, visit.collection.name, model or None)
+    visit.site.dispatcher.notify()
+    return visit.go_to("/models")
+
+
+@router.post("/models/activate", dependencies=WRITES)
+def activate(visit: TheVisit, version: Annotated[Version | None, Form()] = None) -> Response:
+    """With no version, it rolls back."""
+    from worker import retraining
+
+    with visit.site.store.write() as conn:
+        if version is None:
+            retraining.rollback(conn, visit.collection.id, visit.reviewer)
+        else:
+            retraining.activate(conn, visit.collection.id, version, visit.reviewer)
+        queue_dedup(conn, visit.collection.name)
+    visit.site.dispatcher.notify()
+    return visit.go_to("/models")

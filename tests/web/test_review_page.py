@@ -1,0 +1,132 @@
+import pytest
+
+from tests.driving import Driver
+from tests.web.visiting import ITEMS, Reviewer, ids_of, on_sqlite
+from worker import review_queue
+
+
+def statuses(driver):
+    return {row.item_id: row.review_status for row in driver.view("flagged_duplicates")}
+
+
+def test_verdicts_show_at_once_and_outlast_a_full_run(published, serve):
+    reviewer = Reviewer(serve(audit_share=1))
+    reviewer.answer(confirmed := reviewer.question(), "same")
+    reviewer.answer(rejected := reviewer.question(), "different")
+
+    assert statuses(published)[ids_of(published, confirmed)[0]] == "confirmed"
+    item, other = ids_of(published, rejected)
+    assert item not in published.flags()
+    assert published.sql("SELECT origin FROM labels") == [("audit",), ("audit",)]
+    published.dedup(full=True)
+    assert not any({item, other} <= members for members in published.clusters().values())
+
+
+def test_undo_takes_back_skips_and_verdicts_in_order(published, serve):
+    reviewer = Reviewer(serve(audit_share=1))
+    before = statuses(published)
+    reviewer.answer(first := reviewer.question(), "different")
+    reviewer.skip(second := reviewer.question())
+    assert reviewer.question() not in (first, second)
+
+    reviewer.undo()
+    assert reviewer.question() == second
+    reviewer.undo()
+    assert reviewer.question() == first
+    assert statuses(published) == before
+    assert published.sql("SELECT * FROM labels") == published.sql("SELECT * FROM reviews") == []
+
+
+def test_two_reviewers_share_out_every_pair_of_different_texts(published, serve):
+    client = serve()
+    reviewers, asked = [Reviewer(client), Reviewer(client)], []
+    rows = [*published.view("flagged_duplicates"), *published.view("possible_duplicates")]
+    while any(questions := [reviewer.question() for reviewer in reviewers]):
+        for reviewer, question in zip(reviewers, questions, strict=True):
+            if question:
+                assert reviewer.question() == question
+                asked.append(ids_of(published, question))
+                reviewer.answer(question, "same")
+
+    assert sorted(asked) == sorted((r.item_id, r.duplicate_of) for r in rows if r.text != r.duplicate_of_text)
+    assert "Nothing is left" in reviewers[0].open("/review")
+
+
+def test_nobody_overwrites_or_undoes_another_reviewer(published, serve):
+    client = serve(audit_share=1)
+    first, second = Reviewer(client), Reviewer(client)
+    second.question()
+    first.answer(question := first.question(), "same")
+
+    assert "that verdict stands" in second.answer(question, "different", status=409)
+    second.answer(question, "same")
+    second.send("/review/undo", {"review_id": published.sql("SELECT id FROM reviews")[0].id})
+    assert statuses(published)[ids_of(published, question)[0]] == "confirmed"
+    assert len(published.sql("SELECT * FROM reviews")) == 1
+
+
+@on_sqlite
+def test_an_abandoned_pair_goes_to_someone_else(driver, serve, monkeypatch):
+    driver.run({name: ITEMS[name] for name in ("reset1", "reset2")})
+    client = serve(audit_share=1)
+    question = Reviewer(client).question()
+    assert question and Reviewer(client).question() is None
+    monkeypatch.setattr(review_queue, "HOLD_SECONDS", 0)
+    assert Reviewer(client).question() == question
+
+
+@on_sqlite
+@pytest.mark.parametrize("change", ["edit", "delete"])
+def test_a_verdict_on_a_text_that_has_changed_is_refused(published, serve, change):
+    reviewer = Reviewer(serve())
+    item, _ = ids_of(published, question := reviewer.question())
+    if change == "edit":
+        published.ingest({item: "Something else altogether"})
+    else:
+        published.delete(item)
+
+    reviewer.answer(question, "same", status=409)
+    assert published.sql("SELECT * FROM labels") == []
+    assert reviewer.question() != question
+
+
+@on_sqlite
+def test_a_verdict_cannot_reach_into_another_collection(published, serve):
+    Driver(published.store, published.settings, "other").ingest({"a": "One text"})
+    reviewer = Reviewer(serve())
+    reviewer.send("/review?collection=other", {**reviewer.question(), "answer": "same"}, status=409)
+
+
+@on_sqlite
+def test_precision_comes_from_the_audit_alone_and_outlives_deleted_items(published, serve):
+    chosen, audited = Reviewer(serve(audit_share=0)), Reviewer(serve(audit_share=1))
+    chosen.answer(chosen.question(), "different")
+    assert "has been audited" in chosen.open("/")
+
+    for answer in ("different", "same", "same", "same"):
+        audited.answer(question := audited.question(), answer)
+    published.delete(ids_of(published, question)[0])
+    overview = audited.open("/")
+    assert "<strong>75%</strong>" in overview
+    assert "30% to 95%, from 4 flags" in overview
+
+
+@on_sqlite
+def test_enough_verdicts_queue_one_retrain(published, serve, monkeypatch):
+    monkeypatch.setattr("dupwatch.web.dispatch.Dispatcher._start_children", lambda self: None)
+    reviewer, retrains = Reviewer(serve(retrain_after=3)), []
+    for _ in range(5):
+        reviewer.answer(reviewer.question(), "same")
+        retrains.append(len(published.sql("SELECT * FROM jobs WHERE kind = 'retrain'")))
+    assert retrains == [0, 0, 1, 1, 1]
+
+
+@on_sqlite
+def test_pages_need_no_write_lock(published, serve):
+    client = serve()
+    reviewer, cluster = Reviewer(client), next(iter(published.clusters()))
+    with published.store.write():
+        for path in ("/", "/review", "/clusters", f"/clusters/{cluster}", "/models", "/metrics", "/healthz"):
+            reviewer.open(path)
+        reviewer.skip(reviewer.question())
+        assert client.post("/api/check", json={"text": ITEMS["reset1"]}).json()["duplicate"]

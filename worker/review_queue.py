@@ -1,0 +1,129 @@
+"""Hands pairs to reviewers. Who holds which pair is kept in memory, so that asking needs no write."""
+
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from db import published, reviews
+from worker.review_deck import AUDIT, UNCERTAIN, Deck, Pair, hashes_of
+
+HOLD_SECONDS = 15 * 60
+FORGET_SECONDS = 24 * 3600
+REMEMBERED_ITEMS = 16
+LOOK_AHEAD = 200
+
+
+class Question(NamedTuple):
+    origin: str
+    pair: sa.Row[Any]
+
+
+@dataclass
+class _Reviewer:
+    seen_at: float = 0
+    held: tuple[Pair, str] | None = None
+    skipped: dict[Pair, str] = field(default_factory=dict)
+    skips_in_a_row: int = 0
+    recent_items: deque[int] = field(default_factory=lambda: deque(maxlen=REMEMBERED_ITEMS))
+
+
+class ReviewQueue:
+    def __init__(self, collection_id: int, audit_share: float, random: np.random.Generator) -> None:
+        self._collection_id = collection_id
+        self._audit_share = audit_share
+        self._random = random
+        self._reviewers: dict[str, _Reviewer] = {}
+        self._lock = threading.Lock()
+
+    def ask(self, conn: sa.Connection, deck: Deck, name: str) -> Question | None:
+        """The pair that this reviewer holds, until it is judged or skipped, and then the next."""
+        with self._lock:
+            reviewer = self._reviewer(name)
+            if reviewer.held and (question := self._if_open(conn, *reviewer.held)):
+                return question
+            reviewer.held = None
+            audit_first = self._random.random() < self._audit_share
+            for origin in (AUDIT, UNCERTAIN) if audit_first else (UNCERTAIN, AUDIT):
+                while pair := self._choose(deck, origin, reviewer):
+                    if question := self._if_open(conn, pair, origin):
+                        reviewer.held = pair, origin
+                        reviewer.recent_items.extend(pair)
+                        return question
+                    del deck.piles[origin][pair]
+            return None
+
+    def answered(self, name: str) -> None:
+        with self._lock:
+            self._reviewer(name).skips_in_a_row = 0
+
+    def skip(self, name: str, pair: Pair, origin: str) -> None:
+        with self._lock:
+            reviewer = self._reviewer(name)
+            reviewer.skips_in_a_row += pair not in reviewer.skipped
+            reviewer.skipped[pair] = origin
+            if reviewer.held and reviewer.held[0] == pair:
+                reviewer.held = None
+
+    def skips(self, name: str) -> tuple[int, int]:
+        """How many pairs the reviewer has skipped in all, and since the last verdict."""
+        with self._lock:
+            reviewer = self._reviewer(name)
+            return len(reviewer.skipped), reviewer.skips_in_a_row
+
+    def undo_skip(self, name: str) -> None:
+        with self._lock:
+            reviewer = self._reviewer(name)
+            if reviewer.skips_in_a_row:
+                reviewer.skips_in_a_row -= 1
+                self._hand_back(reviewer, *reviewer.skipped.popitem())
+
+    def forget_skips(self, name: str) -> None:
+        with self._lock:
+            reviewer = self._reviewer(name)
+            reviewer.skipped, reviewer.skips_in_a_row = {}, 0
+
+    def ask_again(self, name: str, pair: Pair, origin: str) -> None:
+        with self._lock:
+            self._hand_back(self._reviewer(name), pair, origin)
+
+    def _hand_back(self, reviewer: _Reviewer, pair: Pair, origin: str) -> None:
+        if pair not in self._held():
+            reviewer.held = pair, origin
+
+    def _reviewer(self, name: str) -> _Reviewer:
+        moment = time.monotonic()
+        for other_name, other in list(self._reviewers.items()):
+            if moment - other.seen_at > HOLD_SECONDS:
+                other.held = None
+            if moment - other.seen_at > FORGET_SECONDS:
+                del self._reviewers[other_name]
+        reviewer = self._reviewers.setdefault(name, _Reviewer())
+        reviewer.seen_at = moment
+        return reviewer
+
+    def _held(self) -> set[Pair]:
+        return {reviewer.held[0] for reviewer in self._reviewers.values() if reviewer.held}
+
+    def _choose(self, deck: Deck, origin: str, reviewer: _Reviewer) -> Pair | None:
+        """The audit takes the first free pair: passing over a large cluster would bias it."""
+        held = self._held()
+        free = (pair for pair in deck.piles[origin] if pair not in held and pair not in reviewer.skipped)
+        recent = set(reviewer.recent_items)
+        first = next(free, None)
+        if first is None or origin == AUDIT or recent.isdisjoint(first):
+            return first
+        return next(
+            (pair for _, pair in zip(range(LOOK_AHEAD), free, strict=False) if recent.isdisjoint(pair)), first
+        )
+
+    def _if_open(self, conn: sa.Connection, pair: Pair, origin: str) -> Question | None:
+        """The deck may be older than the last verdict, edit or run."""
+        row = published.unjudged_pair(conn, self._collection_id, *pair)
+        if row is None or (origin == AUDIT and not row.flagged):
+            return None
+        return None if reviews.label_on(conn, self._collection_id, *hashes_of(row)) else Question(origin, row)
