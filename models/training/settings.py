@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+MOST_MINUTES = 20 * 60  # A step has a day.
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -25,10 +27,33 @@ class ForestSettings(Section):
     depth: int = Field(default=12, ge=1, le=20)
 
 
+class NetworkSettings(Section):
+    embedding: int = Field(default=128, ge=1)  # At most the width of the encoder's token embeddings.
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    max_tokens: int = Field(default=128, ge=2)
+    batch: int = Field(default=128, ge=1)
+    rate: float = Field(default=0.002, gt=0, le=1)
+    epochs: int = Field(default=10, ge=1)
+    patience: int = Field(default=6, ge=1)  # In checks.
+
+
+class CnnSettings(NetworkSettings):
+    filters: int = Field(default=256, ge=1)
+    window: int = Field(default=3, ge=1)
+    units: int = Field(default=192, ge=1)
+
+
+class MalstmSettings(NetworkSettings):
+    units: int = Field(default=128, ge=1)
+    layers: int = Field(default=1, ge=1)
+
+
 class TrainingSettings(Section):
-    budget_minutes: float = Field(default=20, gt=0)
+    budget_minutes: float = Field(default=30, gt=0, le=MOST_MINUTES)
     balance: Literal["none", "weights", "downsample"] = "none"
     target_precision: float | None = Field(default=None, gt=0, lt=1)
     seed: int = Field(default=0, ge=0)
     xgboost: XgboostSettings = XgboostSettings()
     forest: ForestSettings = ForestSettings()
+    cnn: CnnSettings = CnnSettings()
+    malstm: MalstmSettings = MalstmSettings()

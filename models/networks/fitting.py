@@ -1,0 +1,183 @@
+"""Trains a network until it stops improving, or its epochs or its time run out."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import count, islice
+from math import ceil
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from sklearn.metrics import average_precision_score
+
+from models.networks.layers import Network
+from models.networks.sequences import Sequences
+from models.networks.siamese import Design, Siamese, Weights
+from models.networks.trainer import Trainer
+from models.training.lesson import Curve, Examples, Lesson
+from models.training.settings import NetworkSettings
+from models.vectors import unit
+
+_MINED_SHARE = 0.25  # Mined pairs for each labelled one, unless the labels lack negatives.
+_STOPPING_PAIRS, _TRAINING_PAIRS = 12_000, 3_000  # Those that a check scores.
+_CHECKS = 16
+_FEWEST_BATCHES = 30  # In an epoch, so that a few hundred labels still make some hundred steps.
+_WARM_UP_STEPS = 30
+_COOLING_SHARE = 0.6  # The rate falls to nothing over this last share of the training.
+_EMBEDDING_SPREAD = 0.4
+_SECONDS_BETWEEN_CHECKPOINTS = 120
+
+
+@dataclass
+class _Progress:
+    lesson: str  # A hash, so that a checkpoint of some other training is not resumed.
+    steps: int = 0
+    seconds: float = 0
+    checks: list[tuple[int, float, float]] = field(default_factory=list)  # Step, training, stopping.
+    best: Weights = field(default_factory=dict)
+    latest: Weights = field(default_factory=dict)
+
+    @property
+    def best_check(self) -> int:
+        """The last of equals: a small stopping set is soon ranked as well as it can be."""
+        return max(range(len(self.checks)), key=lambda check: (self.checks[check][2], check), default=-1)
+
+    @property
+    def checks_since_best(self) -> int:
+        return len(self.checks) - 1 - self.best_check
+
+    def to_bytes(self) -> bytes:
+        numbers = json.dumps([self.lesson, self.steps, self.seconds, self.checks]).encode()
+        parts = {"numbers": numbers} | {n: safetensors.numpy.save(vars(self)[n]) for n in ("best", "latest")}
+        return safetensors.numpy.save({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> _Progress:
+        parts = {name: part.tobytes() for name, part in safetensors.numpy.load(data).items()}
+        numbers = json.loads(parts.pop("numbers"))
+        return cls(*numbers, **{name: safetensors.numpy.load(part) for name, part in parts.items()})
+
+
+def fit(
+    lesson: Lesson, settings: NetworkSettings, build: Callable[[Any], Network], design: Design
+) -> tuple[Siamese, Curve]:
+    started, seed = monotonic(), lesson.settings.seed
+    random = np.random.default_rng(seed)
+    training = _mostly_labelled(lesson.training, random)
+    examined = (
+        _sample(training, _TRAINING_PAIRS, random),
+        _sample(_mostly_labelled(lesson.stopping, random), _STOPPING_PAIRS, random),
+    )
+    course = _Course(training, settings)
+    pairs = training.pairs
+    embeddings = pairs.encoder.token_embeddings(pairs.runtime)
+    projection = _principal_axes(embeddings[course.tokens], embeddings, settings.embedding)
+    table = embeddings[course.tokens] @ projection
+    trainer = Trainer(build, settings, table, pairs.corpus.vectors.shape[1], seed, pairs.runtime.threads)
+    fixed = {"projection": projection, "tokens": course.tokens, "max_tokens": np.array([settings.max_tokens])}
+
+    progress = _Progress(course.fingerprint(seed))
+    if (saved := lesson.load_checkpoint()) and (
+        earlier := _Progress.from_bytes(saved)
+    ).lesson == progress.lesson:
+        progress = earlier
+        trainer.load(progress.latest)
+    started -= progress.seconds
+    batches = islice(course.batches(seed), progress.steps, None)
+
+    def share_done() -> float:
+        """By the clock only once it is well ahead, so that a training with time to spare is repeatable."""
+        spent = (monotonic() - started) / max(lesson.seconds, 1e-9)
+        return max(progress.steps / course.steps, min(spent, 2 * spent - 0.4))
+
+    def save() -> None:
+        progress.latest, progress.seconds = trainer.state(), monotonic() - started
+        lesson.save_checkpoint(progress.to_bytes())
+
+    while not progress.checks or (share_done() < 1 and progress.checks_since_best < settings.patience):
+        goal = min(1, (int(share_done() * _CHECKS) + 1) / _CHECKS)
+        while (done := share_done()) < goal:
+            pace = min((progress.steps + 1) / _WARM_UP_STEPS, (1 - done) / _COOLING_SHARE, 1)
+            trainer.learn(*course.inputs(next(batches)), np.float32(settings.rate * pace))
+            progress.steps += 1
+            if progress.steps % 100 == 0:
+                lesson.progress(done)
+            if monotonic() - started > progress.seconds + _SECONDS_BETWEEN_CHECKPOINTS:
+                save()
+        learner = Siamese(design, fixed | trainer.network.export() | {"rows": trainer.table.numpy()})
+        progress.checks.append(
+            (progress.steps, _quality(learner, examined[0]), _quality(learner, examined[1]))
+        )
+        if not progress.checks_since_best:
+            progress.best = learner.weights
+        save()
+        lesson.progress(goal)
+
+    steps, learning, held_out = map(list, zip(*progress.checks, strict=True))
+    curve = Curve("aucpr", "batches", steps, learning, held_out, steps[progress.best_check])
+    return Siamese(design, progress.best), curve
+
+
+class _Course:
+    """The training pairs as batches of like length, epoch after epoch."""
+
+    def __init__(self, examples: Examples, settings: NetworkSettings) -> None:
+        self.examples, self.settings = examples, settings
+        self.rows, self.sides = np.unique(examples.pairs.rows, return_inverse=True)
+        self.sequences = Sequences.of(examples.pairs, examples.pairs.texts(self.rows), settings.max_tokens)
+        self.tokens = np.unique(self.sequences.ids)
+        self.place_of_token = np.searchsorted(self.tokens, np.arange(self.tokens[-1] + 1)).astype(np.int32)
+        self.weights = examples.weights / examples.weights.mean()
+        self.per_epoch = min(max(ceil(len(examples) / settings.batch), _FEWEST_BATCHES), len(examples))
+        self.steps = settings.epochs * self.per_epoch
+
+    def batches(self, seed: int) -> Iterator[np.ndarray]:
+        lengths = self.sequences.lengths[self.sides].max(axis=1)
+        for epoch in count():
+            random = np.random.default_rng([seed, epoch])
+            order = np.argsort(lengths + 2 * random.random(len(lengths)))
+            batches = np.array_split(order, self.per_epoch)
+            yield from (batches[batch] for batch in random.permutation(self.per_epoch))
+
+    def inputs(self, batch: np.ndarray) -> tuple[np.ndarray, ...]:
+        texts = self.sides[batch].T.ravel()
+        ids, mask = self.sequences.padded(texts)
+        targets = unit(self.examples.pairs.corpus.vectors[self.rows[texts]])
+        truth = self.examples.is_duplicate[batch].astype(np.float32)
+        return self.place_of_token[ids], mask, targets, truth, self.weights[batch]
+
+    def fingerprint(self, seed: int) -> str:
+        digest = hashlib.sha256(f"{self.settings!r} {seed} {self.examples.pairs.encoder.digest}".encode())
+        for array in (self.sequences.ids, self.sides, self.examples.is_duplicate):
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+
+def _mostly_labelled(examples: Examples, random: np.random.Generator) -> Examples:
+    """Most mined pairs are easy, and would take the time that judged ones use better."""
+    others, duplicates = np.bincount(examples.is_duplicate[examples.labelled], minlength=2)
+    wanted = max(_MINED_SHARE * (others + duplicates), 2 * duplicates - others)
+    mined = max(1, len(examples) - others - duplicates)
+    return examples.take(examples.labelled | (random.random(len(examples)) < wanted / mined))
+
+
+def _sample(examples: Examples, most: int, random: np.random.Generator) -> Examples:
+    return examples.take(random.permutation(len(examples))[:most])
+
+
+def _principal_axes(met: np.ndarray, embeddings: np.ndarray, width: int) -> np.ndarray:
+    """The directions in which the tokens that were met differ most. The rest settle what those leave open."""
+    spread = met.T @ met / len(met) + 0.1 * embeddings.T @ embeddings / len(embeddings)
+    variances, axes = (part[..., -width:] for part in np.linalg.eigh(spread))
+    return np.ascontiguousarray(axes * _EMBEDDING_SPREAD / np.sqrt(variances.mean()), np.float32)
+
+
+def _quality(learner: Siamese, examples: Examples) -> float:
+    """By rank alone, as calibration follows."""
+    logits = learner.logits(examples.pairs)
+    return float(average_precision_score(examples.is_duplicate, logits, sample_weight=examples.weights))

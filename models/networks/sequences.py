@@ -1,0 +1,40 @@
+"""Texts as the padded rows of token ids that a network reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.encoders.tokens import tokenize
+from models.pairs import Pairs
+
+_TOKENS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    ids: np.ndarray
+    offsets: np.ndarray
+    lengths: np.ndarray  # After the cut: a long text loses its middle.
+
+    @classmethod
+    def of(cls, pairs: Pairs, texts: list[str], max_tokens: int) -> Sequences:
+        ids, offsets = tokenize(pairs.encoder.tokenizer(pairs.runtime), texts, pairs.runtime.threads)
+        # A text with no tokens still needs something to point at.
+        return cls(np.pad(ids, (0, 1)), offsets, np.minimum(np.diff(offsets), max_tokens))
+
+    def padded(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """ids[row, place], and mask[row, place, 1], which is 0 where the text has ended."""
+        lengths, starts, ends = (a[rows, None] for a in (self.lengths, self.offsets, self.offsets[1:]))
+        places = np.arange(lengths.max(initial=1))
+        sources = np.where(places < lengths * 3 // 4, starts, ends - lengths) + places
+        mask = places < lengths
+        return self.ids[np.where(mask, sources, -1)], mask[..., None].astype(np.float32)
+
+    def batches(self) -> Iterator[np.ndarray]:
+        """Runs of texts of one length, so that nothing is padded."""
+        for length in np.unique(self.lengths):
+            rows, step = np.flatnonzero(self.lengths == length), max(1, _TOKENS_AT_ONCE // max(1, length))
+            yield from np.split(rows, range(step, len(rows), step))

@@ -1,0 +1,50 @@
+"""`malstm`: one stack of LSTMs reads both texts, and a pair scores exp(-Manhattan distance)."""
+
+import numpy as np
+
+from models.networks.siamese import Design, Siamese, Weights, dense
+from models.training.lesson import Curve, Lesson
+
+LEAST_DISTANCE = 1e-3  # Keeps the log-odds of equal vectors finite.
+
+
+def _encode(weights: Weights, embedded: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    states = embedded
+    for layer in range(sum(name.endswith("/recurrent_kernel") for name in weights)):
+        states = _lstm(weights, f"lstm{layer}", states)
+    return (states * mask).sum(axis=1) / np.maximum(mask.sum(axis=1), 1)
+
+
+def _lstm(weights: Weights, layer: str, inputs: np.ndarray) -> np.ndarray:
+    drives, recurrent = dense(weights, layer, inputs), weights[f"{layer}/recurrent_kernel"]
+    states = np.empty((*inputs.shape[:2], len(recurrent)), np.float32)
+    state = cell = np.zeros_like(states[:, 0])
+    for place in range(inputs.shape[1]):
+        admit, keep, news, show = np.split(drives[:, place] + state @ recurrent, 4, axis=1)
+        cell = _sigmoid(keep) * cell + _sigmoid(admit) * np.tanh(news)
+        state = states[:, place] = _sigmoid(show) * np.tanh(cell)
+    return states
+
+
+def _sigmoid(drive: np.ndarray) -> np.ndarray:
+    """NumPy's tanh is vectorised, and SciPy's expit is not."""
+    return np.tanh(drive / 2) / 2 + 0.5
+
+
+def _compare(weights: Weights, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    distance = (np.abs(left - right) * np.exp(weights["log_scales"])).sum(axis=1) + LEAST_DISTANCE
+    return -distance - np.log(-np.expm1(-distance))
+
+
+DESIGN = Design(_encode, _compare)
+
+
+def restore(files: dict[str, bytes]) -> Siamese:
+    return Siamese.restore(DESIGN, files)
+
+
+def train(lesson: Lesson) -> tuple[Siamese, Curve]:
+    from models.networks.fitting import fit
+    from models.networks.layers import Malstm
+
+    return fit(lesson, lesson.settings.malstm, Malstm, DESIGN)
