@@ -1,4 +1,4 @@
-"""Judged pairs of texts. A label keeps the texts that were judged, the one with the lower hash on the left."""
+"""Judged pairs. A label keeps the texts that were judged, the one with the lower hash on the left."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from db import segments
 from db.bulk import among, insert_rows, stored_time
-from db.schema import flags, items, labels, possibles, segments
+from db.schema import flags, items, labels, possibles
 from db.store import now
 
 VECTORS = "label vectors"  # The kind of segment that holds labelled texts' vectors, by text hash.
@@ -53,6 +54,14 @@ def for_training(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row[Any
     return conn.execute(sa.select(labels.c[*wanted.split()]).where(chosen).order_by(labels.c.id)).all()
 
 
+def text_hashes(conn: sa.Connection, collection_id: int) -> Sequence[int]:
+    """Of the labelled texts, with repeats."""
+    own = labels.c.collection_id == collection_id
+    return conn.scalars(
+        sa.union_all(*(sa.select(side).where(own) for side in (labels.c.left_hash, labels.c.right_hash)))
+    ).all()
+
+
 def count(conn: sa.Connection, collection_id: int, after: int = 0) -> int:
     """The labels newer than that id. A label that changes gets a new id."""
     return _count(conn, (labels.c.collection_id == collection_id) & (labels.c.id > after))
@@ -74,19 +83,15 @@ def purge(
     conn: sa.Connection, collection_id: int, external_ids: Iterable[str], text_hashes: Iterable[int]
 ) -> int:
     """Remove the labels on these items or texts, and the vectors that were kept of their texts."""
-    about = labels.delete().where(_about(conn, collection_id, external_ids, text_hashes))
+    hashes = list(text_hashes)
+    about = labels.delete().where(_about(conn, collection_id, external_ids, hashes))
     removed = conn.execute(about.returning(labels.c.left_hash, labels.c.right_hash)).all()
-    if removed:
-        forget_vectors(conn, collection_id, [text for pair in removed for text in pair])
+    hashes += [text for pair in removed for text in pair]
+    # Whole segments go: the next retrain encodes what it lacks.
+    kept = [segment.id for segment in segments.every(conn, collection_id) if segment.kind == VECTORS]
+    keys = {segment: np.frombuffer(segments.text_keys(conn, segment), np.int64) for segment in kept}
+    segments.remove(conn, [segment for segment in kept if np.isin(keys[segment], hashes).any()])
     return len(removed)
-
-
-def forget_vectors(conn: sa.Connection, collection_id: int, text_hashes: Sequence[int]) -> None:
-    """Whole segments go: the next retrain encodes what it lacks."""
-    own = (segments.c.collection_id == collection_id) & (segments.c.kind == VECTORS)
-    held = conn.execute(sa.select(segments.c.id, segments.c.text_keys).where(own))
-    ids = [row.id for row in held if np.isin(np.frombuffer(row.text_keys, np.int64), text_hashes).any()]
-    conn.execute(segments.delete().where(among(conn, segments.c.id, ids)))
 
 
 def scopes(conn: sa.Connection, collection_id: int) -> Sequence[str]:

@@ -67,3 +67,10 @@ def artifact(conn: sa.Connection, model: sa.Row[Any]) -> bytes:
     if hashlib.sha256(data).hexdigest() != model.artifact_hash:
         raise StoreError(f"model version {model.version} does not match its hash: activate another version")
     return data
+
+
+def history(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row[Any]]:
+    """Every activation with its version, oldest first."""
+    query = sa.select(models.c.version, activations.c["activated_by", "activated_at", "rollback"])
+    query = query.join_from(activations, models).where(models.c.collection_id == collection_id)
+    return conn.execute(query.order_by(activations.c.id)).all()

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dupwatch.commands import dedup, items, jobs, lookup, serve, services, status
+from dupwatch.commands import dedup, items, jobs, lookup, serve, services, status, training, versions
 from dupwatch.terminal import note
 from worker.errors import Refused
 
@@ -21,6 +21,9 @@ app.command()(dedup.dedup)
 app.command()(lookup.check)
 app.command()(lookup.score)
 app.command()(lookup.export)
+app.add_typer(training.labels_app, name="labels")
+app.command()(training.retrain)
+app.add_typer(versions.app, name="models")
 app.command()(status.status)
 app.add_typer(jobs.app, name="jobs")
 app.command()(serve.serve)

@@ -26,11 +26,17 @@ STEPS = {
     "dedup.link": StepKind("worker.jobs.dedup.link:link", "Linking"),
     "dedup.cluster": StepKind("worker.jobs.dedup.cluster:cluster", "Clustering"),
     "dedup.publish": StepKind("worker.jobs.dedup.publish:publish", "Publishing"),
+    "retrain.plan": StepKind("worker.jobs.retrain.plan:plan", "Splitting", "training"),
+    "retrain.fit": StepKind("worker.jobs.retrain.fit:fit", "Fitting", "training", 24 * HOUR),
+    "retrain.encode": StepKind("worker.jobs.retrain.train:encode", "Encoding", "training", 24 * HOUR),
+    "retrain.train": StepKind("worker.jobs.retrain.train:train", "Training", "training", 24 * HOUR),
+    "retrain.gate": StepKind("worker.jobs.retrain.gate:gate", "Comparing", "training", 6 * HOUR),
 }
 
 FIRST_STEP = {
     "ingest": "ingest.read",
     "dedup": "dedup.plan",
+    "retrain": "retrain.plan",
 }
 
 

@@ -13,8 +13,9 @@ from worker import verdicts
 from worker.keys import join_text, scope_key, text_hash
 
 IMPORT = "import"
-# How a pair came to be judged: in a file, by a random audit of flags, by the model's doubt, in a cluster.
-ORIGINS = (IMPORT, "audit", "uncertain", "cluster")
+# How the review page chose a pair: by a random audit of flags, by the model's doubt, or in a cluster.
+REVIEWED = ("audit", "uncertain", "cluster")
+ORIGINS = (IMPORT, "api", *REVIEWED)
 
 _MOST_LOOKUPS = 500_000  # Beyond this, reading all items is quicker.
 
@@ -104,7 +105,6 @@ def withdraw(conn: sa.Connection, collection_id: int, one_id: str, other_id: str
     ]
     if own:
         labels.remove(conn, own)
-        labels.forget_vectors(conn, collection_id, [low, high])
         verdicts.unbind(conn, collection_id, [(pair[0].id, pair[1].id)])
     return bool(own)
 
@@ -186,7 +186,7 @@ def _store(
             tally.added += 1
             fresh[pair] = label
         elif old.is_duplicate != label.is_duplicate or (
-            complete and not old.complete and old.origin == IMPORT
+            complete and not old.complete and old.origin not in REVIEWED
         ):
             tally.changed += 1
             fresh[pair] = label
@@ -199,7 +199,7 @@ def _store(
 
 def _stands(old: sa.Row[Any], new: Label, origin: str, by: str) -> bool:
     """A reviewer's verdict yields to no file and no other reviewer, unless theirs is on other items."""
-    if old.origin == IMPORT or (origin != IMPORT and old.labelled_by == by):
+    if old.origin not in REVIEWED or (origin in REVIEWED and old.labelled_by == by):
         return False
     return new.left_item is None or old.left_item is None or {old.left_item, old.right_item} == set(new[2:4])
 

@@ -1,13 +1,29 @@
-"""The kinds of scorer. Each module offers `restore(files)`, and is imported only when it is used."""
+"""The kinds of scorer. A kind's module is imported only when it is used."""
+
+from __future__ import annotations
 
 from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
 
-from models.scorers.base import Scorer
+if TYPE_CHECKING:
+    from models.scorers.base import Scorer
 
-MODULES = {
-    "builtin": "models.scorers.builtin",
+# Each offers what `training/lesson.py` describes.
+TRAINED = {
+    "xgboost": "models.scorers.boosted",
+    "forest": "models.scorers.forest",
+    "cnn": "models.scorers.cnn",
+    "malstm": "models.scorers.malstm",
+    "stack": "models.scorers.boosted",  # over an encoder that was fine-tuned first
 }
 
 
+def learner_module(kind: str) -> ModuleType:
+    return import_module(TRAINED[kind])
+
+
 def restore(kind: str, files: dict[str, bytes]) -> Scorer:
-    return import_module(MODULES[kind]).restore(files)
+    if kind == "builtin":
+        return import_module("models.scorers.builtin").restore(files)
+    return import_module("models.scorers.trained").restore(kind, learner_module(kind).restore(files), files)

@@ -36,12 +36,12 @@ class Details(TypedDict, total=False):
 
     texts: int
     job_id: int
-    labels: dict[str, int]  # total, duplicates, newest (an id), dropped, and each of PART_NAMES.
+    encoder_digest: str
+    labels: dict[str, int]  # total, duplicates, dropped, and each of PART_NAMES.
     parameters: dict[str, Any]
     seed: int
     libraries: dict[str, str]
     curve: dict[str, Any]  # The fields of a Curve.
-    encoder_curve: dict[str, Any]  # Likewise, if the encoder was fine-tuned.
     gains: dict[str, float]
     metrics: dict[str, float]  # On the gate's labelled pairs: average_precision, accuracy, log_loss.
     compared_with: int  # A version.

@@ -1,0 +1,148 @@
+"""The `labels import` and `retrain` commands."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from dupwatch.options import Collection, Encoding, File, Format, IdColumn, Json, Sheet, TextColumns, Wait
+from dupwatch.terminal import count, note, print_json, say
+from worker.errors import Refused
+
+labels_app = typer.Typer(help="Labelled pairs, to learn from and to obey.", no_args_is_help=True)
+
+_SHOWN = 5
+_COUNTS = {
+    "changed": "replaced an earlier label",
+    "known": "known already",
+    "overruled": "left out, as a reviewer says otherwise",
+    "repeated": "repeated",
+    "reversed": "repeated in reverse",
+    "contradictory": "contradicted by other rows (the majority counts, and a tie is left out)",
+    "unusable": "left out, as an item is unknown or paired with itself",
+    "rejected": "unreadable",
+    "bound": "on stored items, which the next run obeys",
+}
+
+
+@labels_app.command("import")
+def import_labels(
+    file: File,
+    complete: Annotated[
+        bool,
+        Option(
+            "--complete",
+            help="The labels cover most duplicates of their texts, so other pairs count as distinct.",
+        ),
+    ] = False,
+    text_columns: TextColumns = None,
+    label_column: Annotated[
+        str | None, Option(help="The column that says whether a pair is a duplicate.")
+    ] = None,
+    id_column: IdColumn = None,
+    duplicate_of_column: Annotated[str | None, Option(help="The column of the other item's id.")] = None,
+    file_format: Format = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    collection: Collection = "default",
+    as_json: Json = False,
+) -> None:
+    """Import pairs of texts (question1, question2, is_duplicate) or of item ids."""
+    from dupwatch.install import open_install, user_name
+    from worker import labelling
+    from worker.reading.options import ReadOptions
+    from worker.reading.pairs import read_pairs
+    from worker.submit import ensure_collection
+
+    options = ReadOptions(
+        id_column=id_column,
+        text_columns=tuple(text_columns or ()),
+        label_column=label_column,
+        duplicate_of_column=duplicate_of_column,
+        format=file_format,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    stream = read_pairs(file, options, labelled=True)
+    pairs: list[labelling.Judgement] = []
+    rejected: list[dict[str, Any]] = []
+    for batch in stream:
+        pairs += zip(
+            *(batch.items[name].to_pylist() for name in ("left", "right", "is_duplicate")), strict=True
+        )
+        rejected += batch.rejected.select(["line", "cause"]).to_pylist()
+    if not pairs:
+        raise Refused(f"{file} holds no labelled pairs")
+
+    record = labelling.label_items if stream.kind == "ids" else labelling.label_texts
+    with open_install()[1].write() as conn:
+        tally = record(
+            conn, ensure_collection(conn, collection), pairs, labelling.IMPORT, user_name(), complete
+        )
+        unknown = ", ".join(map(repr, tally.unknown_ids[:_SHOWN]))
+        if tally.unusable == len(pairs):
+            cause = (
+                f"there are no items such as {unknown}: ingest them first"
+                if unknown
+                else "each pairs an item with itself"
+            )
+            raise Refused(f"no label was imported, as {cause}")
+
+    for row in rejected[:_SHOWN]:
+        note(f"Line {row['line']} was left out: {row['cause']}.")
+    if unknown:
+        note(f"There are no items with {count(len(tally.unknown_ids), 'id')}, such as {unknown}.")
+    result = asdict(tally) | {"rows": len(pairs) + len(rejected), "rejected": len(rejected)}
+    del result["unknown_ids"]
+    if as_json:
+        return print_json(result)
+    say(f"Read {count(result['rows'], 'pair')}, and added {count(tally.added, 'label')}.")
+    for name, words in _COUNTS.items():
+        if result[name]:
+            say(f"  {result[name]:,} {words}")
+    return say("Learn from them with: dupwatch retrain")
+
+
+def retrain(
+    model: Annotated[str | None, Option(help="xgboost (the default), forest, cnn, malstm or stack.")] = None,
+    encoder: Annotated[
+        str | None,
+        Option(help="accurate, fast, multilingual or a model's folder. The default is the active one."),
+    ] = None,
+    budget: Annotated[float | None, Option(metavar="MINUTES", help="The time that fitting may take.")] = None,
+    collection: Collection = "default",
+    wait: Wait = False,
+    as_json: Json = False,
+) -> None:
+    """Train a model on the labels. It goes live only if it beats the active one."""
+    from dupwatch.following import carry_out
+    from dupwatch.install import existing_collection, open_install, user_name
+    from worker.jobs.retrain.plan import ENCODERS, check_request
+    from worker.submit import submit
+
+    if encoder and encoder not in ENCODERS and Path(encoder).expanduser().is_dir():
+        encoder = str(Path(encoder).expanduser().absolute())
+    params = {"model": model, "encoder": encoder, "budget": budget, "automatic": False}
+    check_request(params)
+    settings, store = open_install()
+    with store.write() as conn:
+        if encoder is None:
+            existing_collection(conn, collection)
+        job_id = submit(conn, collection, "retrain", params, user_name())
+    result = carry_out(settings, store, job_id, wait, as_json)
+    if result is not None and as_json:
+        print_json(result)
+    elif result is not None:
+        say(in_words(result))
+
+
+def in_words(result: dict[str, Any]) -> str:
+    verdict = result["verdict"].removesuffix(".")
+    if result["outcome"] == "skipped":
+        return f"Nothing was trained: {verdict}."
+    made = f"Version {result['version']} ({result['kind']}, threshold {result['threshold']:g})"
+    if result["outcome"] == "activated":
+        return f"{made} is now active: {verdict}.\nThe next `dupwatch dedup` scores the collection with it."
+    return f"{made} was not activated: {verdict}.\nThe active model stays in place."

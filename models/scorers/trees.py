@@ -1,0 +1,73 @@
+"""What the two kinds of tree scorer share: their columns, and the rows that they learn from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import xgboost
+from scipy.special import logit
+
+from models.features import FEATURE_NAMES, NEIGHBOUR_FEATURES, feature_matrix
+from models.pairs import Pairs
+from models.scorers import builtin
+from models.scorers.base import Scorer
+from models.training.lesson import Examples
+
+# The label-free model's log-odds come first: with few labels, most of what a model knows is in them.
+COLUMNS = ("label_free", *FEATURE_NAMES)
+_SUREST = 1e-4
+_UNLABELLED_BLIND_SHARE = 0.1
+
+
+class Rows(NamedTuple):
+    features: np.ndarray
+    is_duplicate: np.ndarray
+    weights: np.ndarray
+
+
+def columns_of(pairs: Pairs, label_free: Scorer, names: Sequence[str] = COLUMNS) -> np.ndarray:
+    """By name, so that a stored model is not upset by a feature that was added since."""
+    wanted = [COLUMNS.index(name) for name in names]
+    return pairs.in_batches(
+        lambda batch: np.column_stack([log_odds(label_free.predict(batch)), feature_matrix(batch)])[:, wanted]
+    )
+
+
+def log_odds(probabilities: np.ndarray) -> np.ndarray:
+    return logit(np.clip(probabilities, _SUREST, 1 - _SUREST)).astype(np.float32)
+
+
+def rows_of(examples: Examples, most: int, seed: int) -> Rows:
+    """Candidates as a run sees them, then labels and a few candidates with their neighbours unknown."""
+    random = np.random.default_rng(seed)
+    blind = examples.labelled | (
+        examples.candidate & (random.random(len(examples)) < _UNLABELLED_BLIND_SHARE)
+    )
+    weights = examples.weights
+    # Where there are too many, the light ones are thinned, and those that stay weigh more.
+    chance = np.minimum(weights * most / max(weights[examples.candidate].sum() + weights[blind].sum(), 1), 1)
+    if examples.candidate.sum() + blind.sum() <= most:
+        chance[:] = 1
+    kept = np.flatnonzero((random.random(len(examples)) < chance) & (examples.candidate | blind))
+    examples, blind, weights = examples.take(kept), blind[kept], (weights / chance)[kept]
+
+    label_free = builtin.for_encoder(examples.pairs.encoder)
+    features = columns_of(examples.pairs, label_free)
+    hidden = features[blind]
+    hidden[:, [COLUMNS.index(name) for name in NEIGHBOUR_FEATURES]] = np.nan
+    hidden[:, 0] = log_odds(label_free.predict(examples.without_neighbours().pairs.take(blind)))
+    order = np.r_[np.flatnonzero(examples.candidate), np.flatnonzero(blind)]
+    features = np.concatenate([features[examples.candidate], hidden])
+    return Rows(features, examples.is_duplicate[order], weights[order] / weights[order].mean())
+
+
+def gains_of(booster: xgboost.Booster, names: Sequence[str]) -> dict[str, float]:
+    scores = booster.get_score(importance_type="total_gain")
+    gains = {names[int(key[1:])]: float(np.sum(gain)) for key, gain in scores.items()}
+    return {name: gains[name] / sum(gains.values()) for name in sorted(gains, key=lambda name: -gains[name])}
+
+
+def load_booster(data: bytes) -> xgboost.Booster:
+    return xgboost.Booster(model_file=bytearray(data))

@@ -1,0 +1,103 @@
+"""A retrain in memory: from labels to a challenger, and from a challenger to a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from models.model import Model
+from models.runtime import Runtime
+from models.scorers.registry import learner_module
+from models.training.balancing import balanced, log_odds_of
+from models.training.calibration import calibrate
+from models.training.gate import Contest, compare, fault_of_labels
+from models.training.label_set import LabelSet
+from models.training.lesson import Curve, Examples, Lesson
+from models.training.mining import Source, survey
+from models.training.record import GATE, STOPPING, TRAINING
+from models.training.settings import TrainingSettings
+from models.training.splits import FEWEST_OF_A_CLASS, Split, TooFewLabels
+from models.training.threshold import with_threshold
+from models.training.trial import Trial, review_weights
+from models.vectors import pair_cosines
+
+_FEWEST_TO_LEARN = 3
+
+
+class Trained(NamedTuple):
+    model: Model
+    curve: Curve
+    gains: dict[str, float]
+    warning: str
+    learnt: np.ndarray  # The hashes of the texts that it has seen.
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    labels: LabelSet
+    split: Split
+    source: Source
+    runtime: Runtime
+    active: Model
+    published: np.ndarray  # The probabilities of the collection's flags and possible duplicates.
+
+    def train(
+        self,
+        start: Model,
+        kind: str,
+        settings: TrainingSettings,
+        lesson_of: Callable[[Examples, Examples], Lesson] | None = None,
+    ) -> Trained:
+        """`start` gives the encoder and the tables."""
+        seen = survey(start, self.labels, self.split, (TRAINING, STOPPING), self.source, self.runtime)
+        natural, stopping = seen.examples(TRAINING), seen.examples(STOPPING)
+        if np.bincount(natural.is_duplicate, minlength=2).min() < _FEWEST_TO_LEARN:
+            raise TooFewLabels(
+                "hardly any pairs that are alike but not duplicates were found among the labelled texts."
+                f" Label at least {FEWEST_OF_A_CLASS} such pairs, or ingest the items that were labelled."
+            )
+        # The stopping pairs are balanced alike, or the shift in the odds would look like a worse fit.
+        training, watched = (balanced(part, settings.balance, settings.seed) for part in (natural, stopping))
+        if lesson_of is None:
+            lesson = Lesson(training, watched, settings, settings.budget_minutes * 60)
+        else:
+            lesson = lesson_of(training, watched)
+        learner, curve = learner_module(kind).train(lesson)
+        scorer = calibrate(kind, learner, natural, stopping, log_odds_of(training) - log_odds_of(natural))
+        model, warning = with_threshold(scorer, seen, self.label_weights, settings.target_precision)
+        return Trained(model, curve, learner.gains(), warning, np.unique(seen.hashes[seen.part != GATE]))
+
+    def trial(self, model: Model, learnt: np.ndarray) -> Trial:
+        """The model at work on the gate's texts."""
+        return Trial(
+            model, survey(model, self.labels, self.split, [GATE], self.source, self.runtime, learnt), GATE
+        )
+
+    def compare(self, challenger: Trial, active: Trial) -> Contest:
+        return compare(challenger, active, self.label_weights)
+
+    def fault_of_labels(self, challenger: Trial) -> str:
+        """Why no gain of this challenger should be believed, or nothing."""
+        labels, held_out = self.labels, challenger.survey.examples(GATE)
+        used = np.isin(self.split.of_labels(labels), (TRAINING, STOPPING, GATE))
+        if min(np.bincount(labels.is_duplicate[used], minlength=2)) < FEWEST_OF_A_CLASS:
+            return ""  # Against mined negatives, flagging everything does not win.
+        rows, sides = np.unique(np.r_[labels.left[used], labels.right[used]], return_inverse=True)
+        cosines = pair_cosines(self.source.vectors(challenger.model, rows), *sides.reshape(2, -1))
+        judged = held_out.take(held_out.labelled)
+        scores = challenger.model.scorer.predict(judged.pairs)
+        return fault_of_labels(cosines, labels.is_duplicate[used], scores, judged.is_duplicate)
+
+    @cached_property
+    def label_weights(self) -> np.ndarray:
+        labels, weights = self.labels, np.ones(len(self.labels))
+        chosen = labels.reviewed & np.isin(self.split.of_labels(labels), (STOPPING, GATE))
+        if chosen.any() and len(self.published):
+            seen = survey(self.active, labels, self.split, (STOPPING, GATE), self.source, self.runtime)
+            scores = self.active.judge(seen.corpus, labels.left[chosen], labels.right[chosen], self.runtime)
+            weights[chosen] = review_weights(scores, self.published, self.active.threshold)
+        return weights

@@ -1,0 +1,30 @@
+"""Logistic regression that stays near a prior where the data say little."""
+
+import numpy as np
+from scipy.special import expit
+
+_MOST_STEPS = 50
+
+
+def fit_logistic(
+    terms: np.ndarray, truth: np.ndarray, weights: np.ndarray, prior: np.ndarray, stiffness: np.ndarray
+) -> np.ndarray:
+    """Newton's method on the log loss plus stiffness * (coefficient - prior)² / 2. Weights are relative."""
+    terms, coefficients = terms.astype(np.float64), prior.astype(np.float64)
+    weights = weights / weights.mean() if len(weights) else weights
+
+    def loss(trial: np.ndarray) -> float:
+        logits = terms @ trial
+        return weights @ (np.logaddexp(0, logits) - truth * logits) + stiffness @ (trial - prior) ** 2 / 2
+
+    for _ in range(_MOST_STEPS):
+        fitted = expit(terms @ coefficients)
+        slope = terms.T @ (weights * (fitted - truth)) + stiffness * (coefficients - prior)
+        curvature = (terms.T * (weights * fitted * (1 - fitted))) @ terms + np.diag(stiffness)
+        step, before = np.linalg.solve(curvature, slope), loss(coefficients)
+        while loss(coefficients - step) > before:
+            step /= 2
+        coefficients -= step
+        if np.abs(step).max() < 1e-4:
+            break
+    return coefficients

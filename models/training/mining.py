@@ -1,0 +1,205 @@
+"""Finds the pairs that a run would meet among labelled texts, so that models learn and are judged on those.
+
+A stored text gets its neighbours from the collection. Completely labelled texts that are not stored are dealt
+into make-believe collections of several sizes. Of any other text, the neighbours stay unknown.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from models.corpus import Corpus
+from models.model import Model
+from models.pipeline import candidate_pairs
+from models.runtime import Runtime
+from models.search import (
+    NEIGHBOURS,
+    Index,
+    Neighbours,
+    assign_cells,
+    cell_count,
+    fit_centroids,
+    nearest_within,
+)
+from models.training.label_set import LabelSet
+from models.training.lesson import Examples
+from models.training.record import DROPPED, TRAINING
+from models.training.splits import NO_TEXTS, Split
+
+# A model outlives the size that its collection has today, so it learns how density bears on a cosine.
+_WORLD_SIZES = (60_000, 30_000, 4_000, 100_000, 12_000, 500)
+_EXACT_QUERIES = 5_000
+_MOST_STRANGER_WEIGHT = 8
+_WEIGHT_POWER = 0.5
+
+
+class Stock(NamedTuple):
+    """The collection's distinct texts, as one model sees them."""
+
+    hashes: np.ndarray
+    scopes: np.ndarray
+    vectors: np.ndarray
+    texts: Callable[[np.ndarray], list[str]]  # Of these rows.
+
+
+class Source(Protocol):
+    def vectors(self, model: Model, rows: np.ndarray) -> np.ndarray:
+        """Of these rows of the labelled texts."""
+        ...
+
+    def stock(self, model: Model) -> Stock | None:
+        """None if no labelled text is stored."""
+        ...
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Its corpus holds the labelled texts, then the unlabelled neighbours of the covered ones."""
+
+    model: Model
+    labels: LabelSet
+    split: Split
+    runtime: Runtime
+    corpus: Corpus
+    hashes: np.ndarray
+    part: np.ndarray
+    left: np.ndarray  # The candidates, whose two texts are always in one part.
+    right: np.ndarray
+    # By part. Neighbours in other parts cannot be used, so each unlabelled one that is left stands for more.
+    stranger_weights: dict[int, float]
+
+    @property
+    def groups(self) -> np.ndarray:
+        return np.r_[self.labels.groups, len(self.labels.texts) : len(self.corpus)]
+
+    @property
+    def families(self) -> np.ndarray:
+        return np.r_[self.split.family, len(self.labels.texts) : len(self.corpus)]
+
+    @property
+    def covered(self) -> np.ndarray:
+        return np.pad(self.labels.covered, (0, len(self.corpus) - len(self.labels.texts)))
+
+    def candidates(self, part: int) -> tuple[np.ndarray, np.ndarray]:
+        inside = self.part[self.left] == part
+        return self.left[inside], self.right[inside]
+
+    def examples(self, part: int) -> Examples:
+        """The part's labels, and its candidates whose truth follows from them."""
+        labels, size, groups, covered = self.labels, len(self.corpus), self.groups, self.covered
+        own = self.split.of_labels(labels) == part
+        judged = (np.minimum(labels.left, labels.right) * size + np.maximum(labels.left, labels.right))[own]
+        ones, others = self.candidates(part)
+        known = (groups[ones] == groups[others]) | covered[ones] | covered[others]
+        keys = np.union1d(judged, (ones * size + others)[known])
+        left, right = np.divmod(keys, size)
+        is_duplicate, labelled = groups[left] == groups[right], np.isin(keys, judged)
+        is_duplicate[np.searchsorted(keys, judged)] = labels.is_duplicate[own]
+        assert self.corpus.similarities is not None
+        placed = ~np.isnan(self.corpus.similarities[:, 0])
+        candidate = np.isin(keys, ones * size + others) & placed[left] & placed[right]
+
+        # A run is measured by the item, so the many pairs of a crowd each count for less.
+        crowd = np.bincount(np.r_[left, right], minlength=size)
+        weights = np.minimum(crowd[left], crowd[right]) ** -_WEIGHT_POWER
+        weights[self.families[left] != self.families[right]] *= self.stranger_weights[part]
+        pairs = self.model.pairs(self.corpus, left, right, self.runtime)
+        return Examples(pairs, is_duplicate, weights.astype(np.float32), labelled, candidate)
+
+
+def survey(
+    model: Model,
+    labels: LabelSet,
+    split: Split,
+    parts: Sequence[int],
+    source: Source,
+    runtime: Runtime,
+    barred: np.ndarray = NO_TEXTS,
+) -> Survey:
+    """Search for the texts of these parts. No unlabelled text whose hash is `barred` is brought in."""
+    size = len(labels.texts)
+    wanted = np.flatnonzero(np.isin(split.part, parts))
+    vectors = np.zeros((size, model.encoder.dimensions), np.int8)
+    vectors[wanted] = source.vectors(model, wanted)
+    found = Neighbours(np.full((size, NEIGHBOURS), -1), np.full((size, NEIGHBOURS), np.nan, np.float32))
+    stock = source.stock(model)
+    places = np.full(size, -1) if stock is None else places_in(stock.hashes, labels.hashes)
+    stored, loose = wanted[places[wanted] >= 0], wanted[places[wanted] < 0]
+
+    near = nearest_within(vectors[loose], _worlds(split, loose), runtime.threads)
+    found.rows[loose] = np.where(near.rows >= 0, loose[near.rows], -1)
+    found.similarities[loose] = near.similarities
+    texts, hashes, part, similarities = labels.texts, labels.hashes, split.part, found.similarities.copy()
+    similarities[~labels.covered] = np.nan
+    weights = dict.fromkeys(parts, 1.0)
+
+    if stock is not None and len(stored):
+        search = _searcher(stock, len(stored), runtime.threads)
+        near = search(places[stored])
+        similarities[stored] = found.similarities[stored] = near.similarities
+        met = model.worth_scoring(near.similarities) & labels.covered[stored, None]
+        outside = ~np.isin(stock.hashes, np.r_[labels.hashes, barred])
+        extra, hosts = _closest_hosts(near, met & outside[near.rows])
+        texts, hashes = texts + stock.texts(extra), np.r_[hashes, stock.hashes[extra]]
+        part, vectors = np.r_[part, part[stored[hosts]]], np.r_[vectors, stock.vectors[extra]]
+        similarities = np.r_[similarities, search(extra).similarities]
+        rows = found.rows[stored] = np.where(near.rows >= 0, places_in(hashes, stock.hashes)[near.rows], -1)
+        strangers = met & (np.r_[split.family, [-1] * (len(extra) + 1)][rows] != split.family[stored, None])
+        usable = strangers & (np.r_[part, DROPPED][rows] == part[stored, None])
+        for one in parts:
+            own = part[stored] == one
+            weights[one] = min((strangers[own].sum() + 1) / (usable[own].sum() + 1), _MOST_STRANGER_WEIGHT)
+
+    padding = ((0, len(texts) - size), (0, 0))
+    padded = Neighbours(np.pad(found.rows, padding, constant_values=-1), np.pad(found.similarities, padding))
+    left, right = candidate_pairs(model, padded)
+    inside = part[left] == part[right]
+    corpus = Corpus(texts, vectors, similarities)
+    return Survey(model, labels, split, runtime, corpus, hashes, part, left[inside], right[inside], weights)
+
+
+def places_in(haystack: np.ndarray, needles: np.ndarray) -> np.ndarray:
+    """The first place of each needle, or -1."""
+    if not len(haystack):
+        return np.full(len(needles), -1)
+    order = np.argsort(haystack, kind="stable")
+    places = order[np.minimum(np.searchsorted(haystack[order], needles), len(order) - 1)]
+    return np.where(haystack[places] == needles, places, -1)
+
+
+def _worlds(split: Split, rows: np.ndarray) -> np.ndarray:
+    """A scope for each row: whole families of one part. Only the training part is cut up."""
+    _, family, sizes = np.unique(split.family[rows], return_inverse=True, return_counts=True)
+    order = np.random.default_rng(0).permutation(len(sizes))
+    sizes[family[split.part[rows] != TRAINING]] = 0
+    ends = np.cumsum(np.tile(_WORLD_SIZES, 1 + len(rows) // sum(_WORLD_SIZES)))
+    world = np.empty(len(sizes), np.int64)
+    world[order] = np.searchsorted(ends, np.cumsum(sizes[order]))
+    return np.where(split.part[rows] == TRAINING, world[family], -1 - split.part[rows])
+
+
+def _searcher(stock: Stock, queries: int, threads: int) -> Callable[[np.ndarray], Neighbours]:
+    centroids = cells = None
+    count = cell_count(np.unique(stock.scopes, return_counts=True)[1].max())
+    if count and queries > _EXACT_QUERIES:
+        centroids = fit_centroids(stock.vectors, count, threads)
+        cells = assign_cells(stock.vectors, centroids, threads)
+    index = Index(stock.vectors, stock.scopes, centroids, cells)
+
+    def search(rows: np.ndarray) -> Neighbours:
+        found = index.search(stock.vectors[rows], stock.scopes[rows], NEIGHBOURS + 1, threads)
+        others = np.argsort(found.rows == rows[:, None], axis=1, kind="stable")[:, :NEIGHBOURS]
+        return Neighbours(*(np.take_along_axis(column, others, axis=1) for column in found))
+
+    return search
+
+
+def _closest_hosts(near: Neighbours, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each chosen neighbour once, with the query that it is closest to."""
+    order = np.argsort(-near.similarities[chosen], kind="stable")
+    neighbours, first = np.unique(near.rows[chosen][order], return_index=True)
+    return neighbours, np.nonzero(chosen)[0][order][first]

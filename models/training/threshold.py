@@ -1,0 +1,45 @@
+"""Chooses the threshold by clustering the stopping texts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from models.measures import measures_of
+from models.model import Model
+from models.scorers.trained import TrainedScorer
+from models.training.calibration import lowest_share
+from models.training.mining import Survey
+from models.training.record import STOPPING
+from models.training.trial import Trial
+
+_TRIED = np.r_[np.arange(25, 91, 5), 93, 96, 98, 99] / 100
+_USUAL = 0.55  # With calibrated probabilities, F0.5 peaks at 0.8 times its own best value.
+_DOUBT = 10
+
+
+def with_threshold(
+    scorer: TrainedScorer, survey: Survey, label_weights: np.ndarray, target_precision: float | None
+) -> tuple[Model, str]:
+    """The finished model, and a warning if the target is out of reach."""
+
+    def model_at(threshold: float) -> Model:
+        return replace(survey.model, scorer=replace(scorer, threshold=threshold), threshold=threshold)
+
+    trial = Trial(model_at(_TRIED[0]), survey, STOPPING)
+    counts = np.array([trial.counts(trial.canonical(cut), label_weights).sum(axis=0) for cut in _TRIED])
+    if target_precision is None:
+        # A peak found on few duplicates is mostly noise, so it takes more gain to leave the usual value.
+        doubt = _DOUBT * (_TRIED - _USUAL) ** 2 / np.sqrt(counts[0, 2] + 1)
+        f_half = np.array([measures_of(row[None]).f_half for row in counts])
+        return model_at(float(_TRIED[np.argmax(f_half - doubt)])), ""
+
+    precisions = lowest_share(counts[:, 0], counts[:, 1], z=1)
+    reaching = np.flatnonzero(precisions >= target_precision)
+    if not len(reaching):
+        warning = (
+            f"No threshold is shown to reach the target precision of {target_precision:g}:"
+            f" the most precise one was chosen, at {precisions.max():.2f} or more."
+        )
+        return model_at(float(_TRIED[np.argmax(precisions)])), warning
+    around = slice(max(reaching[0] - 1, 0), reaching[0] + 1)
+    return model_at(round(float(np.interp(target_precision, precisions[around], _TRIED[around])), 3)), ""

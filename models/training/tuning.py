@@ -1,0 +1,52 @@
+"""Fits or tunes an encoder, on labels that the scorer will not be trained on: an encoder remembers them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from models.cleaning import clean
+from models.encoders.base import Encoder
+from models.encoders.fast import SAMPLE_TEXTS, fit_fast
+from models.encoders.labelled import LabelledPairs
+from models.model import Model
+from models.runtime import Runtime
+from models.scorers import builtin
+from models.training.label_set import LabelSet
+from models.training.record import STOPPING, TUNING
+from models.training.splits import Split
+
+
+def with_fast_encoder(
+    teacher: Model, sample: Sequence[str], runtime: Runtime, tuning: tuple[LabelSet, Split] | None = None
+) -> Model:
+    judged: dict[bool, list[tuple[str, str]]] = {True: [], False: []}
+    if tuning is not None:
+        texts = _as_encoded(teacher, tuning[0].texts)
+        for one, other, same in zip(*(column.tolist() for column in _pairs(*tuning, TUNING)), strict=True):
+            judged[same].append((texts[one], texts[other]))
+    sample = _as_encoded(teacher, sample[:SAMPLE_TEXTS])
+    return _with_encoder(teacher, fit_fast(sample, teacher.encoder, runtime, judged[True], judged[False]))
+
+
+def fine_tuned(start: Model, labels: LabelSet, split: Split, runtime: Runtime, **limits: Any) -> Model:
+    """`limits` are the time and the checkpoint callbacks that `fine_tune` takes."""
+    from models.encoders.fine_tuning import fine_tune
+
+    training, stopping = _pairs(labels, split, TUNING), _pairs(labels, split, STOPPING)
+    texts = _as_encoded(start, labels.texts)
+    return _with_encoder(start, fine_tune(start.encoder, texts, training, stopping, runtime, **limits))
+
+
+def _pairs(labels: LabelSet, split: Split, part: int) -> LabelledPairs:
+    every = LabelledPairs(labels.left, labels.right, labels.is_duplicate)
+    return every.take(np.flatnonzero(split.of_labels(labels) == part))
+
+
+def _as_encoded(model: Model, texts: Sequence[str]) -> list[str]:
+    return [clean(text, model.tables.boilerplate).lower() for text in texts]
+
+
+def _with_encoder(model: Model, encoder: Encoder) -> Model:
+    return replace(model, encoder=encoder, scorer=builtin.for_encoder(encoder))

@@ -1,0 +1,108 @@
+"""Vectors for a retrain. They are kept as they are made: for the next step, retrain or run."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import sqlalchemy as sa
+
+from db import collections, items, labels
+from models.model import Model
+from models.training.label_set import LabelSet
+from models.training.mining import Stock, places_in
+from worker.arrays import contains, key_set, records
+from worker.keys import scope_key
+from worker.segments import SEGMENT_ROWS, VECTORS, Segments
+from worker.step import Step
+
+# A larger collection that has no vectors yet is sampled: a challenger may well be turned down.
+_MOST_UNLABELLED_TO_ENCODE = 100_000
+
+
+class StoredSource:
+    def __init__(self, step: Step, label_set: LabelSet) -> None:
+        self._step, self._labels, self._runtime = step, label_set, step.settings.runtime()
+        self._stocks: dict[tuple[str, ...], Stock | None] = {}
+
+    def vectors(self, model: Model, rows: np.ndarray) -> np.ndarray:
+        """`rows` ascend, and so do their hashes."""
+        hashes = self._labels.hashes[rows]
+        vectors, found = self._look_up(labels.VECTORS, model, hashes)
+        if (stock := self.stock(model)) is not None:
+            places = places_in(stock.hashes, hashes)
+            vectors[places >= 0] = stock.vectors[places[places >= 0]]
+            found |= places >= 0
+        for part in self._in_parts(np.flatnonzero(~found)):
+            vectors[part], versions = model.embed(
+                [self._labels.texts[row] for row in rows[part]], self._runtime
+            )
+            if model.encoder.name != "fast":  # It is quicker than the database.
+                with self._step.checkpoint() as conn:
+                    self._keep(
+                        conn, labels.VECTORS, model, records(key=hashes[part], vector=vectors[part]), versions
+                    )
+        return vectors
+
+    def stock(self, model: Model) -> Stock | None:
+        if model.vector_versions not in self._stocks:
+            self._stocks[model.vector_versions] = self._load_stock(model)
+        return self._stocks[model.vector_versions]
+
+    def tidy(self, conn: sa.Connection, versions: Collection[str]) -> None:
+        """Keep only these versions' label vectors, and none of a text whose labels have been purged."""
+        segments = self._segments(conn)
+        segments.remove(
+            [segment for segment in segments.of(labels.VECTORS) if segment.version not in versions]
+        )
+        live = key_set(labels.text_hashes(conn, self._step.collection_id))
+        kept = segments.keys(segments.of(labels.VECTORS))
+        segments.erase(labels.VECTORS, kept[~contains(live, kept)])
+
+    def _load_stock(self, model: Model) -> Stock | None:
+        with self._step.store.read() as conn:
+            stored = items.scan(conn, self._step.collection_id)
+        keys, first = np.unique(np.array([row[1] for row in stored], np.int64), return_index=True)
+        scopes = np.array([scope_key(row[2]) for row in stored], np.int64)[first]
+        labelled = contains(self._labels.hashes, keys ^ scopes)
+        if not labelled.any():
+            return None
+        vectors, found = self._look_up(VECTORS, model, keys)
+        # Keys are hashes, so the lowest are a fair sample.
+        wanted = labelled | (np.cumsum(~labelled) <= _MOST_UNLABELLED_TO_ENCODE)
+        for part in self._in_parts(np.flatnonzero(wanted & ~found)):
+            vectors[part], versions = model.embed(self._texts(keys[part]), self._runtime)
+            rows = records(key=keys[part], scope=scopes[part], vector=vectors[part])
+            with self._step.checkpoint() as conn:
+                # A text that was deleted meanwhile must not get its vector back.
+                collections.lock(conn, self._step.collection_id)
+                live = contains(
+                    key_set(items.live_keys(conn, self._step.collection_id, keys[part])), keys[part]
+                )
+                self._keep(conn, VECTORS, model, rows[live], versions[live])
+        keys, scopes, vectors = (column[wanted | found] for column in (keys, scopes, vectors))
+        return Stock(keys ^ scopes, scopes, vectors, lambda rows: self._texts(keys[rows]))
+
+    def _texts(self, keys: np.ndarray) -> list[str]:
+        """A deleted text is blank, and so matches nothing."""
+        with self._step.store.read() as conn:
+            texts = items.texts(conn, self._step.collection_id, keys)
+        return [texts.get(key, "") for key in keys.tolist()]
+
+    def _look_up(self, kind: str, model: Model, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        vectors = np.zeros((len(keys), model.encoder.dimensions), np.int8)
+        with self._step.store.read() as conn:
+            segments = self._segments(conn)
+            return vectors, segments.look_up(segments.of(kind, model.vector_versions), keys, vector=vectors)
+
+    def _keep(
+        self, conn: sa.Connection, kind: str, model: Model, rows: np.ndarray, versions: np.ndarray
+    ) -> None:
+        for number, version in enumerate(model.vector_versions):
+            self._segments(conn).add(kind, version, rows[versions == number])
+
+    def _in_parts(self, places: np.ndarray) -> Iterator[np.ndarray]:
+        for start in range(0, len(places), SEGMENT_ROWS):
+            self._step.progress(start / len(places))
+            yield places[start : start + SEGMENT_ROWS]
+
+    def _segments(self, conn: sa.Connection) -> Segments:
+        return Segments(conn, self._step.settings, self._step.collection_id)

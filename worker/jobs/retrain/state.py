@@ -1,0 +1,117 @@
+"""What the steps of a retrain hand to one another, and what earlier retrains have left."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from db import job_data, labels, registry
+from models.model import Model
+from models.training.label_set import LabelSet
+from models.training.record import Record
+from models.training.splits import NO_TEXTS, Split
+from worker import versions
+from worker.arrays import from_bytes, to_bytes
+from worker.jobs.retrain.source import StoredSource
+from worker.step import Step
+
+if TYPE_CHECKING:
+    from models.training.course import Course
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: str  # "builtin" if there are no labels to learn from.
+    encoder: str
+    keeps_encoder: bool  # The active one serves as it is.
+    changes_encoder: bool  # A person asked for another, which the gate may not veto.
+    minutes: float
+    newest_label: int
+
+    def staged(self, labelled: tuple[LabelSet, Split] | None) -> dict[str, bytes]:
+        files = {"plan": json.dumps(asdict(self)).encode()}
+        if labelled is not None:
+            files |= {"labels": labelled[0].to_bytes(), "split": to_bytes(np.array(labelled[1], np.int64))}
+        return files
+
+
+class Retrain:
+    def __init__(self, step: Step) -> None:
+        self.step, self.runtime = step, step.settings.runtime()
+
+    def stage(self, conn: sa.Connection, files: dict[str, bytes]) -> None:
+        for name, data in files.items():
+            job_data.put(conn, self.step.job.id, name, data)
+
+    def staged(self, name: str) -> bytes:
+        with self.step.store.read() as conn:
+            return job_data.get(conn, self.step.job.id, name)
+
+    def load_checkpoint(self) -> bytes | None:
+        with self.step.store.read() as conn:
+            return job_data.find(conn, self.step.job.id, f"checkpoint/{self.step.row.kind}")
+
+    def save_checkpoint(self, data: bytes) -> None:
+        with self.step.checkpoint() as conn:
+            self.stage(conn, {f"checkpoint/{self.step.row.kind}": data})
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(**json.loads(self.staged("plan")))
+
+    @cached_property
+    def labels(self) -> LabelSet:
+        return LabelSet.from_bytes(self.staged("labels"))
+
+    @cached_property
+    def split(self) -> Split:
+        return Split(*from_bytes(self.staged("split")))
+
+    @cached_property
+    def start(self) -> Model:
+        """The label-free model with the challenger's encoder and tables."""
+        return Model.from_bytes(self.staged("start"))
+
+    @cached_property
+    def source(self) -> StoredSource:
+        return StoredSource(self.step, self.labels)
+
+    @cached_property
+    def active(self) -> tuple[sa.Row[Any], Model]:
+        with self.step.store.read() as conn:
+            version = registry.find(conn, self.step.collection_id)
+            assert version is not None  # `fit` has seen to it.
+            return version, versions.load(conn, version)
+
+    @cached_property
+    def course(self) -> "Course":
+        from models.training.course import Course
+
+        with self.step.store.read() as conn:
+            reviewed = self.labels.reviewed.any()
+            published = labels.published_probabilities(conn, self.step.collection_id) if reviewed else []
+        return Course(self.labels, self.split, self.source, self.runtime, self.active[1], np.array(published))
+
+
+def learnt_texts(conn: sa.Connection, collection_id: int) -> np.ndarray:
+    """The hashes of all texts that any version has learnt from."""
+    trained = [version for version in registry.every(conn, collection_id) if "labels" in version.details]
+    return _record(conn, trained[-1]).learnt if trained else NO_TEXTS
+
+
+def tuned_texts(conn: sa.Connection, version: sa.Row[Any] | None) -> np.ndarray:
+    """Those that a version's encoder was tuned on, perhaps for an earlier version."""
+    if version is None:
+        return NO_TEXTS
+    digest = version.details.get("encoder_digest") or versions.load(conn, version).encoder.digest
+    for other in registry.every(conn, version.collection_id):
+        if other.details.get("encoder_digest") == digest:
+            return _record(conn, other).tuned
+    return NO_TEXTS
+
+
+def _record(conn: sa.Connection, version: sa.Row[Any]) -> Record:
+    return Record.from_bytes(registry.file(conn, version.id, Record.FILE) or b"")
