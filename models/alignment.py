@@ -1,5 +1,6 @@
 """Which words of each text have a counterpart in the other, for many pairs at once."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +47,16 @@ class Alignment:
         result = np.zeros(self.lengths.size, values.dtype)
         np.maximum.at(result, self.slot[tokens], values)
         return result.reshape(-1, 2)
+
+    def lacked(self, *stems: str) -> np.ndarray:
+        """How often each text has one of these words where the other does not."""
+        return self.total(self.missing_tokens[self.place_among(stems, self.missing_tokens) > 0])
+
+    def place_among(self, stems: Sequence[str], tokens: np.ndarray) -> np.ndarray:
+        """Which of `stems` each token is, counted from 1; 0 for none."""
+        places = np.zeros(len(self.lexicon.stems) + 1, np.uint8)
+        places[[self.lexicon.stems.get(stem, -1) for stem in stems]] = np.arange(1, len(stems) + 1)
+        return places[self.stem[tokens]]
 
     def rarity(self, tokens: np.ndarray) -> np.ndarray:
         return self._tables.rarity(self.trait("checksum", tokens))
@@ -155,7 +166,7 @@ class Alignment:
     def _pair_variants(self) -> None:
         """Typos and foreign inflections. Two words that the encoder knows are never variants."""
         free = np.flatnonzero(self.missing & (self.role <= Role.CONTENT))
-        has_unknown = self.total(free[~self.trait("known", free)]).any(axis=1)
+        has_unknown = self.total(free[~self.trait("known", free)]).sum(axis=1) > 0
         ones, others = self.across(free[has_unknown[self.slot[free] >> 1]])
         doubtful = ~(self.trait("known", ones) & self.trait("known", others))
         ones, others = ones[doubtful], others[doubtful]

@@ -91,7 +91,7 @@ class _Remembering:
 
 
 def _bind(size: int, together: np.ndarray, apart: np.ndarray) -> np.ndarray:
-    """Each row's lowest row by `together` pairs, taken in order and skipped where they would join an `apart` pair."""
+    """Each row's lowest row by `together` pairs. One that would join an `apart` pair is skipped."""
     heads = components(size, together[:, 0], together[:, 1])
     conflicts = apart[heads[apart[:, 0]] == heads[apart[:, 1]]]
     if not len(conflicts):
@@ -155,7 +155,7 @@ def _bridge_islands(
     vectors: np.ndarray,
     scopes: np.ndarray,
 ) -> np.ndarray:
-    """Variants that fill each other's lists have no link to the rest of their group, so search among regions."""
+    """Variants that fill each other's lists have no link to the rest of their group: search for it."""
     leaders = np.unique(regions[heads])
     while len(leaders) > 1:
         found = nearest_within(vectors[leaders], scopes[leaders]).rows[:, :3]

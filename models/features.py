@@ -17,6 +17,18 @@ from models.words import Role
 Columns = dict[str, np.ndarray]
 
 UNRELATED = 0.3  # A neighbour that is further away, or absent, counts as this far.
+RIVALS = 8  # The nearest neighbours, which a pair has to stand out from.
+
+_OPENINGS = "what which how why who when where is are do does can should would if i".split()  # noqa: SIM905
+_FUNCTION_WORDS = {
+    "me": ("i", "my", "me"),
+    "you": ("you", "your"),
+    "and": ("and", "or"),
+    "preposition": ("in", "for", "at", "from", "with"),
+    "modal": ("should", "would", "will"),
+    "why": ("why",),
+    "how": ("how",),
+}
 
 
 def both(name: str, sides: np.ndarray) -> Columns:
@@ -43,6 +55,11 @@ def rivals(pairs: Pairs) -> np.ndarray:
     return others
 
 
+def distance_ratio(cosines: np.ndarray, rival_cosines: np.ndarray) -> np.ndarray:
+    """Below 0 where the two texts are closer to each other than to their rivals."""
+    return np.log((1.02 - cosines) / (1.02 - rival_cosines))
+
+
 def neighbourhood(pairs: Pairs) -> Columns:
     others, cosines = rivals(pairs), pairs.cosines[:, None]
     rank = np.where(np.isnan(others[:, :, 0]), np.nan, (others > cosines[:, :, None]).sum(axis=2))
@@ -54,12 +71,13 @@ def neighbourhood(pairs: Pairs) -> Columns:
         **both("rival_1", others[:, :, 0]),
         **both("rival_5", others[:, :, 4]),
         **both("rival_last", others[:, :, -1]),
+        "distance_ratio": distance_ratio(pairs.cosines, others[:, :, :RIVALS].mean(axis=(1, 2))),
         "rival_gap": np.abs(others[:, 0] - others[:, 1]).mean(axis=1),
     }
 
 
 def weights_of_words(pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """[pair, side] each: the summed rarity of the key words, of those the other text lacks, and their rarest."""
+    """[pair, side] each: the summed rarity of the key words, that of the missing ones, and their rarest."""
     words = pairs.alignment
     keys = np.flatnonzero((words.role >= Role.CONTENT) & ~words.repeated)
     rarity = words.rarity(keys)
@@ -137,35 +155,43 @@ def wording(pairs: Pairs) -> Columns:
     }
 
 
-def _all(pairs: Pairs) -> Columns:
-    return (
-        {"cosine": comparable_cosines(pairs)}
-        | neighbourhood(pairs)
-        | overlap(pairs)
-        | soft_overlap(pairs)
-        | wording(pairs)
-    )
+def asking(pairs: Pairs) -> Columns:
+    """What kind of question each text is, and which function words set the two apart."""
+    words = pairs.alignment
+    has_words = words.lengths.ravel() > 0
+    openings = np.zeros(len(has_words))
+    openings[has_words] = words.place_among(_OPENINGS, words.starts[has_words])
+    lacked = {f"lacks_{name}": words.lacked(*stems).sum(axis=1) for name, stems in _FUNCTION_WORDS.items()}
+    return both("opening", openings.reshape(-1, 2)) | lacked
 
 
 def feature_matrix(pairs: Pairs) -> np.ndarray:
     """float32[pair, FEATURE_NAMES]"""
+    return pairs.in_batches(_matrix) if len(pairs) else np.empty((0, len(FEATURE_NAMES)), np.float32)
 
-    def matrix(batch: Pairs) -> np.ndarray:
-        columns = _all(batch)
-        return np.array([columns[name] for name in FEATURE_NAMES], np.float32).T
 
-    return pairs.in_batches(matrix) if len(pairs) else np.empty((0, len(FEATURE_NAMES)), np.float32)
+def _matrix(pairs: Pairs) -> np.ndarray:
+    columns = {"cosine": comparable_cosines(pairs)}
+    for group in (neighbourhood, overlap, soft_overlap, wording, asking):
+        columns |= group(pairs)
+    return np.array([columns[name] for name in FEATURE_NAMES], np.float32).T
 
 
 def _names(of_pair: str, of_text: str) -> tuple[str, ...]:
     return (*of_pair.split(), *(f"{name}_{end}" for name in of_text.split() for end in ("min", "max")))
 
 
-NEIGHBOUR_FEATURES = _names("rival_gap", "rank margin_1 margin_3 margin_all rival_1 rival_5 rival_last")
-FEATURE_NAMES = NEIGHBOUR_FEATURES + _names(
-    "cosine shared_weight shared_rarest closest_word ngram_cosine edit_similarity same_start same_end shared_ends "
-    "shared_bigrams reorderings typos difference foreign shared_numbers",
-    "missing_weight missing_share missing_rarest missing_names missing_unknown words missing_light missing_asking "
-    "missing_content missing_number missing_symbol missing_negation unexplained unexplained_rarest closeness "
-    "characters sentences",
+NEIGHBOUR_FEATURES = _names(
+    "rival_gap distance_ratio", "rank margin_1 margin_3 margin_all rival_1 rival_5 rival_last"
+)
+FEATURE_NAMES = (
+    *NEIGHBOUR_FEATURES,
+    *_names(
+        "cosine shared_weight shared_rarest closest_word ngram_cosine edit_similarity same_start same_end "
+        "shared_ends shared_bigrams reorderings typos difference foreign shared_numbers",
+        "missing_weight missing_share missing_rarest missing_names missing_unknown words missing_light "
+        "missing_asking missing_content missing_number missing_symbol missing_negation unexplained "
+        "unexplained_rarest closeness characters sentences opening",
+    ),
+    *(f"lacks_{name}" for name in _FUNCTION_WORDS),
 )

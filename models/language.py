@@ -14,12 +14,12 @@ _ENGLISH = frozenset(
 _LESS_SURELY_ENGLISH = frozenset("is are do did my of to for in on at a i".split())
 # Those of German, French, Spanish, Portuguese, Italian, Dutch, Scandinavian, Polish, Turkish, Indonesian.
 _FOREIGN = frozenset(
-    "der die das ein eine einen einem ich wie ist sind und nicht kann mein meine meinen meinem mit für von zu "
-    "warum wo wann welche den dem im auf gibt es sich bei nach wird wer "
-    "le la les un une des du je est et pas mon mes pour que quel quelle pourquoi dans avec sur ne au "
-    "el los las una cómo qué por para mi puedo cuál dónde se del en de como não uma meu minha posso qual "
-    "il di che non mio mia perché della sono het een ik hoe mijn niet wat waarom van hur jag och att inte "
-    "hvordan jeg ikke jak nie się czy jest nasıl bir ve için nedir bagaimana cara saya yang apa tidak".split()
+    "der die das ein eine einen einem ich wie ist sind und nicht kann mein meine meinen meinem mit für "
+    "von zu warum wo wann welche den dem im auf gibt es sich bei nach wird wer le la les un une des du "
+    "je est et pas mon mes pour que quel quelle pourquoi dans avec sur ne au el los las una cómo qué "
+    "por para mi puedo cuál dónde se del en de como não uma meu minha posso qual il di che non mio mia "
+    "perché della sono het een ik hoe mijn niet wat waarom van hur jag och att inte hvordan jeg ikke "
+    "jak nie się czy jest nasıl bir ve için nedir bagaimana cara saya yang apa tidak".split()
 )
 _LATIN_WORD = re.compile("[a-zß-öø-ɏḀ-ỿ]+")
 _SYLLABLE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")

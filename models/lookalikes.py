@@ -14,6 +14,7 @@ POSSIBLE_SHARE = 0.5  # Of the threshold: from here a pair is a possible duplica
 _HELD_SHARE = 0.7  # Of the threshold: the most that a look-alike can score.
 
 _LONG_RUN = 20  # Words in a row.
+_SWAP_COSINE = 0.85  # A swap hardly moves a vector, so it is sought beside a changed word only from here.
 _UNSPACED_SHARE = 0.4  # Of a word, for one character of Chinese, Japanese or Thai.
 
 
@@ -71,7 +72,7 @@ def visible_differences(pairs: Pairs) -> np.ndarray:
         Difference.SYMBOLS: missing[Role.SYMBOL].any(axis=1),
         Difference.NEGATION: (negated[:, 0] != negated[:, 1])
         | (missing[Role.NEGATION].any(axis=1) & little_else),
-        Difference.ORDER: _order_differs(words, content),
+        Difference.ORDER: _order_differs(words, content, pairs.cosines),
         Difference.ASKING: (content.sum(axis=1) == 0) & _asking_differs(words),
         Difference.DIRECTION: _direction_differs(words),
         Difference.WORDS: little_else & content.all(axis=1) & _in_one_place(words, content),
@@ -79,30 +80,24 @@ def visible_differences(pairs: Pairs) -> np.ndarray:
     return np.select(list(found.values()), list(found), Difference.NONE).astype(np.uint8)
 
 
-def _lacked(words: Alignment, *stems: str) -> np.ndarray:
-    """[pair, side]: how often the text has one of these words where the other does not."""
-    wanted = np.zeros(len(words.lexicon.stems) + 1, bool)
-    wanted[[words.lexicon.stems.get(stem, -1) for stem in stems]] = True
-    return words.total(words.missing_tokens[wanted[words.stem[words.missing_tokens]]])
-
-
 def _numbers_differ(words: Alignment) -> np.ndarray:
     """A 1 that only one text has is no difference: "one month" is "a month"."""
     numbers = words.missing_counts[Role.NUMBER]
-    return numbers.all(axis=1) | (numbers > _lacked(words, "1")).any(axis=1)
+    return numbers.all(axis=1) | (numbers > words.lacked("1")).any(axis=1)
 
 
 def _asking_differs(words: Alignment) -> np.ndarray:
-    """To ask how something is done and where it is done is much the same."""
+    """To ask how something is done and where it is done is much the same. To ask why never is."""
     asking = words.missing_counts[Role.ASKING]
-    return asking.all(axis=1) & (asking > _lacked(words, "how", "where")).any(axis=1)
+    replaced = asking.all(axis=1) & (asking > words.lacked("how", "where")).any(axis=1)
+    return replaced | (words.lacked("why").any(axis=1) & (words.role_counts[Role.ASKING] <= 1).all(axis=1))
 
 
 def _direction_differs(words: Alignment) -> np.ndarray:
     """A preposition, light elsewhere, is the whole point where only its counterpart differs."""
     towards, away = (
-        _lacked(words, "to", "in", "into", "on", "for"),
-        _lacked(words, "from", "out", "off", "against"),
+        words.lacked("to", "in", "into", "on", "for"),
+        words.lacked("from", "out", "off", "against"),
     )
     one_word_each = words.missing_counts[Role.CONTENT :].sum(axis=(0, 2)) <= 1
     return (
@@ -125,8 +120,8 @@ def _in_one_place(words: Alignment, content: np.ndarray) -> np.ndarray:
     return (content.max(axis=1) <= 1) | (between <= words.missing_counts[Role.CONTENT] + 1).all(axis=1)
 
 
-def _order_differs(words: Alignment, content: np.ndarray) -> np.ndarray:
-    suspects = words.reorderings.any(axis=1) & (content.max(axis=1) <= 1)
+def _order_differs(words: Alignment, content: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+    suspects = words.reorderings.any(axis=1) & (content.max(axis=1) <= (cosines >= _SWAP_COSINE))
     result = np.zeros(len(suspects), bool)
     result[suspects] = [swapped_words(words, pair) is not None for pair in np.flatnonzero(suspects).tolist()]
     return result

@@ -44,7 +44,7 @@ def pair_f1(canonical: np.ndarray, groups: np.ndarray) -> float:
 
 
 def recall_at_precision(precisions: np.ndarray, recalls: np.ndarray, target: float = 0.75) -> float:
-    """The best recall at that precision, between the points of a sweep over thresholds. 0 if none reaches it."""
+    """Recall at that precision, between the points of a sweep over thresholds. 0 if none reaches it."""
     order = np.argsort(recalls, kind="stable")
     precision, recall = np.asarray(precisions)[order], np.asarray(recalls)[order]
     reaching = np.flatnonzero(precision >= target)

@@ -25,7 +25,7 @@ from models.search import NEIGHBOURS
 from models.tables import Tables, fit_tables
 
 # The cosine that a neighbour needs to be worth scoring, at these ranks and in between.
-_RANKS, _LEAST_COSINES = (0, 1, 3, 9), (0.52, 0.62, 0.74, 0.78)
+_RANKS, _LEAST_COSINES = (0, 1, 3, 9), (0.52, 0.66, 0.76, 0.82)
 
 
 @dataclass(frozen=True)

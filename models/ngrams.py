@@ -16,7 +16,7 @@ _PUNCTUATION = str.maketrans(dict.fromkeys("\n\t?!.,。、", " "))
 
 def ngram_counts(texts: Sequence[str]) -> csr_array:
     """counts[text, bucket] of the 2- to 4-grams, and of single characters that are words or syllables."""
-    # Decomposed, an accented letter shares n-grams with the plain one, and a Korean syllable with its inflections.
+    # Decomposed, é shares n-grams with e, and a Korean syllable with its inflections.
     padded = [f" {normalize('NFD', text)} " for text in texts]
     joined = "".join(padded).translate(_PUNCTUATION)
     codes = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32).astype(np.uint64)

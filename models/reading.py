@@ -41,9 +41,7 @@ class Reading:
         return corpus.readings[tables.digest]
 
     def read(self, rows: np.ndarray) -> None:
-        wanted = np.zeros_like(self._is_read)
-        wanted[rows] = True
-        rows = np.flatnonzero(wanted & ~self._is_read)
+        rows = np.unique(rows[~self._is_read[rows]])
         texts = [self._texts[row] for row in rows.tolist()]
         cleaned = [clean(text, self.tables.boilerplate) for text in texts]
         self.cleaned[rows] = np.array(cleaned, object)

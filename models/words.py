@@ -19,14 +19,16 @@ class Role(IntEnum):
 COORDINATORS = frozenset("and or vs versus nor und oder et ou y o 和 与 或 と และ หรือ".split())
 _LIGHT = COORDINATORS | frozenset(
     "a an the some any this that these those there here it its i me my mine myself we us our you your "
-    "yourself they them their he him his she her someone somebody anyone anybody something anything "
-    "am is are was were be been being do does did done doing have has had having can could may might will "
-    "would shall should must able of in on at to from for with by about as into if so but than then also "
-    "way ways just yet still such really actually exactly ever very what which whether please pls kindly thanks thank hi hello hey "
+    "yourself they them their he him his she her someone somebody anyone anybody something anything am is "
+    "are was were be been being do does did done doing have has had having can could may might will would "
+    "shall should must able of in on at to from for with by about as into if so but than then also "
+    "between way ways just yet still such really actually exactly ever very what which whether please pls "
+    "kindly thanks thank hi hello hey "
     # Other languages, less those that are also English words (die, man, pour).
-    "der das dem des ein eine einen einem ich mir mich mein meine meinen meinem ist sind kann können wie bitte "
-    "zu im auf für mit von es hallo danke denn le la les un une je de du est puis peux mes el las una mi mis puedo "
-    "я мне мой моего как пожалуйста 的 了 吗 呢 我 请 该 は が を の か 좀 ครับ ค่ะ คะ".split()
+    "der das dem des ein eine einen einem ich mir mich mein meine meinen meinem ist sind "
+    "kann können wie bitte zu im auf für mit von es hallo danke denn le la les un une je "
+    "de du est puis peux mes el las una mi mis puedo я мне мой моего как пожалуйста 的 了 吗 "
+    "呢 我 请 该 は が を の か 좀 ครับ ค่ะ คะ".split()
 )
 _ASKING = frozenset("how why when where who whom whose".split())
 _NEGATIONS = frozenset(

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from models.embedding import LIFT
 from models.encoders.base import Encoder
-from models.features import comparable_cosines, rivals, weights_of_words
+from models.features import RIVALS, comparable_cosines, distance_ratio, rivals, weights_of_words
 from models.language import FOREIGN, SYLLABIC
 from models.lookalikes import POSSIBLE_SHARE, Difference, differences_in_batch, hold_back, missing_words
 from models.pairs import Pairs
@@ -20,14 +20,13 @@ _FILE = "weights.json"
 
 # Printed by benchmarks/fit_builtin.py, in the order of `meaning_terms` and `spelling_terms`.
 _MEANING = {
-    "accurate": [-13.69, 13.4, -0.46, 0.69, -0.1, -0.35],
-    "fast": [-11.83, 10.49, -0.76, 0.81, -0.31, -0.14],
-    "multilingual": [-13.69, 13.4, -0.46, 0.69, -0.1, -0.35],
+    "accurate": [-13.06, 12.55, -0.56, 0.64, -0.09, -0.3],
+    "fast": [-11.03, 9.57, -0.79, 0.75, -0.32, -0.14],
+    "multilingual": [-15.53, 14.1, -0.59, 0.95, -0.09, 0.13],
 }
-_ALPHABETIC = [-1.13, 2.65, -0.1, -2.71]
-_SYLLABIC = [-2.04, 13.96, -1.71, -4.18]
+_ALPHABETIC = [-0.95, 2.51, 0.02, -2.66]
+_SYLLABIC = [-2.36, 13.49, -1.67, -4.74]
 
-_RIVALS = 8
 _USUAL_RIVAL = 0.6  # Stands in where a text's neighbours are unknown.
 _RIVAL_RANGE = (0.55, 0.9)
 _VARIANTS = 0.9  # When even the last neighbour is this close, the neighbours are variants and not rivals.
@@ -100,9 +99,7 @@ def meaning_terms(pairs: Pairs, cosines: np.ndarray | None = None) -> np.ndarray
         [
             np.ones(len(pairs)),
             cosines,
-            np.log(
-                (1.02 - cosines) / (1.02 - _rival_cosines(pairs))
-            ),  # In a crowd it takes more to stand out.
+            distance_ratio(cosines, _rival_cosines(pairs)),
             np.log(np.clip(words.lengths.min(axis=1), 4, 16)),
             np.minimum(words.total(words.novel[words.trait("capital", words.novel)]).max(axis=1), 2),
             # A word put into a text that is otherwise the same was put there on purpose.
@@ -123,7 +120,7 @@ def _logistic(terms: np.ndarray, weights: list[float]) -> np.ndarray:
 
 def _rival_cosines(pairs: Pairs) -> np.ndarray:
     others = rivals(pairs)
-    means = np.where(others[:, :, -1] < _VARIANTS, others[:, :, :_RIVALS].mean(axis=2), _USUAL_RIVAL)
+    means = np.where(others[:, :, -1] < _VARIANTS, others[:, :, :RIVALS].mean(axis=2), _USUAL_RIVAL)
     return np.clip(means.mean(axis=1), *_RIVAL_RANGE)
 
 
