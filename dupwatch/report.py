@@ -1,0 +1,53 @@
+"""A model version as one HTML page that runs nothing and fetches nothing."""
+
+from typing import Any
+
+import jinja2
+import sqlalchemy as sa
+
+from db import collections, labels, registry
+from db.store import Store
+from dupwatch.reporting import charts
+from dupwatch.reporting.facts import Texts, changed_pairs, mistakes
+from dupwatch.terminal import count, harmless, shorten
+from models.training.record import Record
+
+_LONGEST_TEXT = 300
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("dupwatch.reporting", "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update(
+    count=count,
+    excerpt=lambda text: harmless(shorten(text, _LONGEST_TEXT)),
+    number="{:,}".format,
+    percent="{:.1%}".format,
+    score="{:.3f}".format,
+)
+
+
+def render_report(store: Store, version: sa.Row[Any]) -> str:
+    """Texts are read from today's labels, so that one which was purged is in no later report."""
+    with store.read() as conn:
+        name = collections.get(conn, version.collection_id).name
+        history = [
+            one for one in registry.history(conn, version.collection_id) if one.version == version.version
+        ]
+        stored = registry.file(conn, version.id, Record.FILE)
+        record = Record.from_bytes(stored) if stored else None
+        judged = labels.by_ids(conn, version.collection_id, record.label_ids) if record else ()
+
+    page: dict[str, Any] = {"collection": name, "version": version, "history": history, "record": record}
+    if record:
+        by_id = {label.id: label for label in judged}
+        page |= {
+            "missing_labels": len(record.label_ids) - len(judged),
+            "texts": Texts.of(judged) if judged else None,
+            "mistakes": mistakes(record, by_id, version.threshold),
+            "changes": changed_pairs(record, by_id),
+        }
+    return _templates.get_template("page.html").render(page, details=version.details, charts=charts)
