@@ -1,6 +1,6 @@
 """Strikes every phase of ingest and dedup with random faults, and checks that nothing is lost or doubled.
 
-    python -m benchmarks.soak [--faults 100] [--seed 0]
+    python -m benchmarks.soak [--faults 100] [--seed 0] [--lease 1.5]
 
 Starts its own PostgreSQL, Redis and two workers. Each round takes a new collection through two nights.
 A reader must see exactly the states of an undisturbed inline run, in order, and no other.
@@ -30,7 +30,7 @@ from worker.waking import wake
 FAULTS = [name for name in vars(Faults) if not name.startswith("_")]
 PHASES = [kind for kind in STEPS if kind.startswith(("ingest.", "dedup."))]
 MOMENTS = ("before its commit", "inside its transaction", "just after")
-SETTINGS = {"LEASE_SECONDS": 1.5, "RETRY_SECONDS": 0, "MAX_ATTEMPTS": 10, "SHARD_SIZE": 40, "THREADS": 1}
+SETTINGS = {"RETRY_SECONDS": 0, "MAX_ATTEMPTS": 10, "SHARD_SIZE": 40, "THREADS": 1}
 COUNTS = ("added", "updated", "unchanged", "deleted", "rejected")
 
 
@@ -111,6 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--lease", type=float, default=1.5, help="seconds; raise it on a busy machine")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="dupwatch-soak-"))
     print(f"The workers' logs are in {folder}", file=sys.stderr)
@@ -120,6 +121,7 @@ def main() -> None:
         stack.callback((redis := Redis()).stop)
         places = {"DATABASE_URL": postgres.new_database(), "BROKER_URL": redis.url, "CACHE_FOLDER": folder}
         os.environ |= {f"DUPWATCH_{name}": str(value) for name, value in (SETTINGS | places).items()}
+        os.environ["DUPWATCH_LEASE_SECONDS"] = str(options.lease)
         os.chdir(folder)
         stack.callback((fleet := Fleet(Settings(), Settings().open_store(), folder)).close)
         expected = undisturbed(fleet)

@@ -2,15 +2,18 @@
 
 import sqlalchemy as sa
 
-from db.schema import clusters, flags, items, possibles, rejects, verdicts
+from db.schema import clusters, collections, flags, items, possibles, rejects, verdicts
 
 
 def totals(conn: sa.Connection, collection_id: int) -> dict[str, int]:
     def count(source: sa.FromClause, *conditions: sa.ColumnElement[bool]) -> int:
         return conn.execute(sa.select(sa.func.count()).select_from(source).where(*conditions)).scalar_one()
 
-    own_cluster = clusters.c.collection_id == collection_id
-    own_item = items.c.collection_id == collection_id
+    def own(table: sa.Table, joined: sa.FromClause, owner: sa.Table) -> int:
+        # Counting a whole table is many times quicker.
+        return count(table) if is_alone else count(joined, owner.c.collection_id == collection_id)
+
+    is_alone = list(conn.scalars(sa.select(collections.c.id).limit(2))) == [collection_id]
     denied = (verdicts.c.collection_id == collection_id) & ~verdicts.c.is_duplicate
     # As in the views, a pair that a reviewer has denied no longer counts.
     denied_flags = verdicts.join(flags, flags.c.item_id == verdicts.c.item_id).join(
@@ -20,9 +23,9 @@ def totals(conn: sa.Connection, collection_id: int) -> dict[str, int]:
         possibles, (possibles.c.item_id == verdicts.c.item_id) & (possibles.c.other_id == verdicts.c.other_id)
     )
     return {
-        "items": count(items, own_item),
-        "flagged": count(flags.join(clusters), own_cluster) - count(denied_flags, denied),
-        "possible": count(possibles.join(items, items.c.id == possibles.c.item_id), own_item)
+        "items": own(items, items, items),
+        "flagged": own(flags, flags.join(clusters), clusters) - count(denied_flags, denied),
+        "possible": own(possibles, possibles.join(items, items.c.id == possibles.c.item_id), items)
         - count(denied_possibles, denied),
         "rejected": count(rejects, rejects.c.collection_id == collection_id),
     }

@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+import sqlalchemy as sa
+
 from db import jobs
 from db.store import Store
 from dupwatch.progress import showing_progress
@@ -11,7 +13,10 @@ from worker.errors import Failed, Refused
 from worker.inline import POLL_SECONDS, run_job
 from worker.runner import Runner
 from worker.settings import Settings
+from worker.submit import existing_job
 from worker.webhook import announce
+
+OUTAGE_SECONDS = 300
 
 
 def carry_out(
@@ -39,14 +44,7 @@ def follow(settings: Settings, store: Store, job_id: int) -> dict[str, Any]:
     with showing_progress(runner, job_id):
         if settings.broker_url is None:
             run_job(runner, job_id)
-        while True:
-            with store.read() as conn:
-                job = jobs.get(conn, job_id)
-            if job is None:
-                raise Refused(f"there is no job {job_id}")
-            if job.state not in jobs.UNFINISHED:
-                break
-            time.sleep(POLL_SECONDS)
+        job = _ended(store, job_id)
     if settings.broker_url is None and (fault := announce(settings, store)):
         note(f"The webhook failed ({fault}). A later command will call it again.")
     if job.state == "cancelled":
@@ -54,3 +52,19 @@ def follow(settings: Settings, store: Store, job_id: int) -> dict[str, Any]:
     if job.state == "failed":
         raise Refused(job.error) if job.refused else Failed(f"job {job_id} failed: {job.error}")
     return {"job_id": job_id, **job.result}
+
+
+def _ended(store: Store, job_id: int) -> sa.Row[Any]:
+    reached_at = time.monotonic()
+    while True:
+        try:
+            with store.read() as conn:
+                job = existing_job(conn, job_id)
+            if job.state not in jobs.UNFINISHED:
+                return job
+            reached_at = time.monotonic()
+        except sa.exc.OperationalError:
+            # The job outlives a restart of the database, so its follower should too.
+            if time.monotonic() > reached_at + OUTAGE_SECONDS:
+                raise
+        time.sleep(POLL_SECONDS)

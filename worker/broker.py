@@ -2,7 +2,6 @@
 
 from celery import Celery
 
-from worker.errors import Refused
 from worker.settings import Settings
 
 STEP_TASK = "dupwatch.step"
@@ -16,8 +15,6 @@ def broker_queue(queue: str) -> str:
 
 def celery_app(settings: Settings) -> Celery:
     url = settings.broker_url.get_secret_value() if settings.broker_url else "memory://"
-    if settings.broker_url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
-        raise Refused("the broker URL is not of the form redis://host:6379/0")
     app = Celery("dupwatch", set_as_current=False, fixups=[])
     app.conf.update(
         # Unlike broker_url, these two do not yield to another program's CELERY_BROKER_URL.

@@ -1,5 +1,6 @@
 """Turns another program's Celery message into a job."""
 
+import uuid
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -50,7 +51,7 @@ def submit_call(
     """The task's id is the job's slot, so a message delivered twice makes one job."""
     arguments = dict(kwargs)
     collection = str(arguments.pop("collection", "default"))
-    slot = f"task/{task_id}"
+    slot = f"task/{uuid.uuid5(uuid.NAMESPACE_OID, str(task_id))}"  # an id may be too long for an index
     with refusal_recorded(store, settings, collection, kind, BY, slot):
         if job_id := _submit(store, collection, kind, args, arguments, slot):
             log.info(f"dupwatch.{kind} received", extra={"collection": collection, "job_id": job_id})

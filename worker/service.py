@@ -33,7 +33,6 @@ def serve(settings: Settings, queues: Sequence[str], concurrency: int) -> None:
         raise Refused("a worker needs DUPWATCH_BROKER_URL. Without a broker, commands run their own jobs.")
     if unknown := set(queues) - set(QUEUES):
         raise Refused(f"there is no queue named {min(unknown)!r}. The queues are: {', '.join(QUEUES)}.")
-    celery_app(settings)
     log_as_json(settings)
     store = settings.open_store()
     store.close()  # connections must not cross a fork

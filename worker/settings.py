@@ -2,11 +2,13 @@
 
 import os
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import ConfigDict, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError, TomlConfigSettingsSource
 
 from models.training.settings import TrainingSettings
@@ -19,6 +21,17 @@ if TYPE_CHECKING:
     from models.runtime import Runtime
 
 Threshold = Annotated[float, Field(gt=0, le=1)]
+
+
+def url_of(*schemes: str) -> AfterValidator:
+    def check(url: SecretStr) -> SecretStr:
+        with suppress(ValueError):  # its message may quote part of a password
+            parts = urlsplit(url.get_secret_value())
+            if parts.scheme in schemes and parts.hostname and parts.port != 0:
+                return url
+        raise ValueError(f"not of the form {schemes[0]}://host:port/..., with any password percent-encoded")
+
+    return AfterValidator(check)
 
 
 def usable_cores() -> int:
@@ -41,7 +54,7 @@ class Settings(BaseSettings):
     )
 
     database_url: SecretStr = SecretStr("sqlite:///dupwatch.db")
-    broker_url: SecretStr | None = None
+    broker_url: Annotated[SecretStr, url_of("redis", "rediss")] | None = None
     threshold: Threshold | None = None
     threads: int = Field(default_factory=usable_cores, ge=1)
     encoder_folder: Path | None = None
@@ -54,7 +67,7 @@ class Settings(BaseSettings):
     training: TrainingSettings = TrainingSettings()
     timezone: ZoneInfo | None = None
     missed_after_minutes: float = Field(default=60, ge=0)
-    webhook_url: SecretStr | None = None
+    webhook_url: Annotated[SecretStr, url_of("https", "http")] | None = None
     collections: dict[str, CollectionSettings] = {}
     server: ServerSettings = ServerSettings()
 

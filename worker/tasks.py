@@ -64,12 +64,15 @@ def register_tasks(app: Celery, settings: Settings, worker: str) -> None:
             bind=True,
             acks_late=True,
             reject_on_worker_lost=True,
-            autoretry_for=(sa.exc.OperationalError,),
             max_retries=None,
             default_retry_delay=settings.tick_seconds,
         )
         def call(task: Task, *args: Any, **kwargs: Any) -> None:
-            process.submit(kind, task.request.id, args, kwargs)
+            try:
+                process.submit(kind, task.request.id, args, kwargs)
+            except sa.exc.OperationalError as error:
+                log.warning(f"{task.name} waits for the database", extra={"error": error.orig})
+                raise task.retry() from None
 
     for kind in CALLS:
         register_call(kind)

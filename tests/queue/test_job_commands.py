@@ -7,7 +7,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from db import counts, items
+from db import items
 from dupwatch.cli import app
 from tests.driving import Driver, example_items
 from tests.queue.fleet import Fleet
@@ -45,10 +45,12 @@ def test_status_counts_what_the_views_show(store, settings):
         for view in ("flagged", "possible"):
             left, right = (row.id for row in items.by_external_ids(conn, 1, before[view][0][:2]))
             verdicts.bind(conn, 1, [(left, right, False)])
-        assert set(counts.totals(conn, 2).values()) == {0}
     after = published(store)
     [summary] = report("status")["collections"]
+    Driver(store, settings, "other").ingest({"1": "How do I log in?"})
+    beside_another, other = report("status")["collections"]
 
+    assert (beside_another, other["items"], other["flagged"], other["possible"]) == (summary, 1, 0, 0)
     assert len(after["flagged"]) < len(before["flagged"])
     assert (summary["flagged"], summary["possible"]) == (len(after["flagged"]), len(after["possible"]))
     assert (summary["items"], summary["last_run"]["status"]) == (before["runs"][0][0], "done")
@@ -81,11 +83,13 @@ def test_jobs_lists_shows_waits_cancels_and_retries(store):
 def test_a_worker_says_what_it_lacks(monkeypatch):
     with pytest.raises(Refused, match="DUPWATCH_BROKER_URL"):
         dupwatch("worker")
-    monkeypatch.setenv("DUPWATCH_BROKER_URL", "no-scheme.invalid")
+    monkeypatch.setenv("DUPWATCH_BROKER_URL", "redis://unused.invalid")
     with pytest.raises(Refused, match="default, training"):
         dupwatch("worker", "--queue", "trainig")
-    with pytest.raises(Refused, match="redis://"):
-        dupwatch("worker")
+    monkeypatch.setenv("DUPWATCH_BROKER_URL", "redis://:hunter/2@unused.invalid")
+    with pytest.raises(Refused, match="broker_url: not of the form redis://") as refusal:
+        dupwatch("dedup")
+    assert "hunter" not in str(refusal.value)
 
 
 def test_with_no_broker_the_scheduler_runs_its_own_jobs(tmp_path):

@@ -4,10 +4,15 @@ import json
 import os
 import signal
 import time
+import weakref
 
 import redis
+from celery import Celery
 
+from tests.driving import Driver
 from tests.servers import wait_until
+from worker.runner import Runner
+from worker.tasks import PoolProcess
 from worker.waking import wake
 
 
@@ -98,6 +103,40 @@ def test_a_job_given_while_redis_is_down_runs_when_it_is_back(fleet, redis_serve
     assert "No worker can reach the broker" in fleet.run("status").stdout
     redis_server.start()
     assert fleet.ended(job_id).state == "done"
+
+
+def test_a_call_and_a_follower_outlast_a_database_outage(fleet, postgres, redis_server):
+    fleet.hold("toy.end")
+    fleet.worker("--concurrency", "2")
+    follower = fleet.start("jobs", "wait", str(fleet.submit("toy")))
+    fleet.held("toy.end")
+    fleet.until(lambda: " Ending" in fleet.output(), "the follower to show progress")
+    postgres.stop()
+    try:
+        with Celery(broker=redis_server.url, set_as_current=False) as client:
+            client.send_task("dupwatch.ingest", queue="dupwatch")
+        fleet.until(lambda: fleet.logged("dupwatch.ingest waits for the database"))
+    finally:
+        postgres.start()
+    fleet.let_go("toy.end")
+
+    assert follower.wait(120) == 0
+    assert len(fleet.until(lambda: fleet.jobs("ingest"))) == 1
+
+
+def test_an_idle_process_drops_what_it_kept_for_the_next_step(store, settings, monkeypatch):
+    monkeypatch.setattr("worker.tasks.IDLE_SECONDS", 0)
+    monkeypatch.setattr(
+        "tests.queue.rigged.fan_out",
+        lambda step: kept.append(weakref.ref(step.memo.setdefault("index", set()))),
+    )
+    kept = []
+    process = PoolProcess(settings, "here:1")
+    process.runner = Runner(store, settings)
+    Driver(store, settings).submit("toy")
+    process.run_step("default")
+
+    wait_until(lambda: kept[0]() is None)
 
 
 def test_wake_ups_do_not_pile_up(fleet, redis_server):
