@@ -1,9 +1,9 @@
-"""Strikes every phase of ingest and dedup with random faults, and checks that nothing is lost or doubled.
+"""Strikes every phase of every job with random faults, and checks that nothing is lost or doubled.
 
     python -m benchmarks.soak [--faults 100] [--seed 0] [--lease 1.5]
 
-Starts its own PostgreSQL, Redis and two workers. Each round takes a new collection through two nights.
-A reader must see exactly the states of an undisturbed inline run, in order, and no other.
+Starts its own PostgreSQL, Redis and two workers. Each round takes a new collection through a night,
+a retrain and another night. A reader must see exactly the states of an undisturbed inline run, in order.
 """
 
 import argparse
@@ -14,7 +14,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from db import jobs
@@ -23,15 +25,18 @@ from tests.queue.faults import Faults
 from tests.queue.fleet import Fleet
 from tests.queue.published import polling_reader, published, two_nights
 from tests.servers import Postgres, Redis
+from tests.training.tickets import label, ticket_labels
 from worker.catalogue import STEPS
 from worker.settings import Settings
 from worker.waking import wake
 
 FAULTS = [name for name in vars(Faults) if not name.startswith("_")]
-PHASES = [kind for kind in STEPS if kind.startswith(("ingest.", "dedup."))]
+PHASES = list(STEPS)
 MOMENTS = ("before its commit", "inside its transaction", "just after")
 SETTINGS = {"RETRY_SECONDS": 0, "MAX_ATTEMPTS": 10, "SHARD_SIZE": 40, "THREADS": 1}
 COUNTS = ("added", "updated", "unchanged", "deleted", "rejected")
+
+Errand = Callable[[], int]
 
 
 class Soak:
@@ -41,19 +46,18 @@ class Soak:
         self.struck: list[tuple[str, str, str]] = []
 
     def round(self, collection: str) -> dict:
-        """Half of the nights also have every message sent twice."""
+        """Half of the errands also have every message sent twice."""
         driver = Driver(self.fleet.store, self.fleet.settings, collection)
         with polling_reader(self.fleet.store, collection) as seen:
-            for items in two_nights():
+            for errand in errands(driver):
                 if self.chance.random() < 0.5:
                     self.fleet.hold("send-twice")
-                driver.stage(items, then_dedup=True)
-                self._disturb_a_night()
+                self._disturb(errand)
                 self.fleet.let_go("send-twice")
                 self.fleet.until(lambda: seen[-1] == published(self.fleet.store, collection))
         return outcome(self.fleet, collection, seen)
 
-    def _disturb_a_night(self) -> None:
+    def _disturb(self, errand: Errand) -> None:
         holds = {}
         for phase in PHASES:
             moment = self.chance.choice(MOMENTS)
@@ -61,6 +65,7 @@ class Soak:
         for name in holds:
             self.fleet.let_go(name)
             self.fleet.hold(name)
+        errand()
         wake(self.fleet.settings, self.fleet.store)
         while (reached := self.fleet.until(lambda: self._reached(holds) or self._is_idle())) is not True:
             name, pid = reached
@@ -87,10 +92,27 @@ class Soak:
         getattr(self.faults, fault)(pid, lambda: self.fleet.let_go(name))
 
 
+def errands(driver: Driver) -> list[Errand]:
+    """Each queues a job that is followed by a dedup."""
+    first, second = two_nights()
+
+    def retrain() -> int:
+        label(driver, ticket_labels())
+        return driver.submit("retrain", then_dedup=True)
+
+    return [
+        partial(driver.stage, first, then_dedup=True),
+        retrain,
+        partial(driver.stage, second, then_dedup=True),
+    ]
+
+
 def outcome(fleet: Fleet, collection: str, states: list) -> dict:
+    versions = Driver(fleet.store, fleet.settings, collection).view("model_versions")
     own = [job for job in fleet.jobs() if job.collection == collection]
     return {
         "states": states,
+        "models": sorted((row.version, row.kind, row.active, row.threshold) for row in versions),
         "jobs": [(job.kind, job.state) for job in own],
         "ingests": [
             [job.result[name] for name in COUNTS] for job in own if job.kind == "ingest" and job.result
@@ -101,8 +123,9 @@ def outcome(fleet: Fleet, collection: str, states: list) -> dict:
 def undisturbed(fleet: Fleet) -> dict:
     driver = Driver(fleet.store, fleet.settings, "undisturbed")
     states = [published(fleet.store, "undisturbed")]
-    for items in two_nights():
-        driver.run(items)
+    for errand in errands(driver):
+        driver.finish(errand())
+        driver.finish(fleet.jobs("dedup")[-1].id)
         states.append(published(fleet.store, "undisturbed"))
     return outcome(fleet, "undisturbed", states)
 
@@ -125,7 +148,7 @@ def main() -> None:
         os.chdir(folder)
         stack.callback((fleet := Fleet(Settings(), Settings().open_store(), folder)).close)
         expected = undisturbed(fleet)
-        fleet.worker(), fleet.worker()
+        fleet.start("worker"), fleet.start("worker")
         soak = Soak(Faults(fleet, postgres, redis), options.faults, options.seed)
         rounds = []
         while len(soak.struck) < options.faults:

@@ -30,6 +30,8 @@ class DedupCall(Call):
 class RetrainCall(Call):
     model: str | None = None
     encoder: str | None = None
+    budget: float | None = None
+    then_dedup: bool = False
 
     def job_params(self) -> dict[str, Any]:
         return self.model_dump() | {"automatic": False}

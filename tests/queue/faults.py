@@ -25,14 +25,14 @@ class Faults:
         os.killpg(worker.pid, signal.SIGKILL)
         worker.wait()
         go_on()
-        self.fleet.worker()
+        self.fleet.start(*worker.args[len(self.fleet.program) :])
 
     def terminate_worker(self, pid, go_on):
         worker = self._worker_of(pid)
         worker.terminate()
         assert worker.wait(120) == 0
         go_on()
-        self.fleet.worker()
+        self.fleet.start(*worker.args[len(self.fleet.program) :])
 
     def freeze_worker(self, pid, go_on):
         """Until another worker has done its step."""

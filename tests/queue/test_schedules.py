@@ -1,8 +1,10 @@
 """Schedules, with the clock passed in."""
 
 import random
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -100,6 +102,22 @@ def test_a_year_has_one_run_for_each_day_however_late_the_scheduler_is(zone, tim
         served = due + timedelta(minutes=chance.choice([0, 0.1, 45, 59]))
 
     assert days == list(range(1, 366))
+
+
+def test_a_scheduled_query_brings_what_is_new_each_night(store):
+    settings = configured(SQL_SOURCE.replace("SELECT 1", "SELECT * FROM tickets") + 'updated_column = "at"')
+    submit_due(store, settings, MONDAY_NOON)
+    with closing(sqlite3.connect("shop.db", isolation_level=None)) as shop:
+        shop.execute("CREATE TABLE tickets (id, text, at)")
+        for day in 1, 2:
+            shop.execute("INSERT INTO tickets VALUES (?, ?, ?)", (day, f"Question {day}?", f"2026-06-0{day}"))
+            submit_due(store, settings, MONDAY_NOON + day * DAY)
+            while Runner(store, settings).run_next(["ingest.read", "ingest.load"]):
+                pass
+            assert queued_at(store, settings, MONDAY_NOON) == ["dedup"]
+
+    with store.read() as conn:
+        assert [job.result["added"] for job in jobs.recent(conn, kind="ingest")] == [1, 1]
 
 
 def test_a_scheduled_file_is_read_where_the_scheduler_is(store):
