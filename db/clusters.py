@@ -71,7 +71,7 @@ def create(conn: sa.Connection, collection_id: int, canonical_ids: Sequence[int]
     made = sa.select(clusters.c.canonical_id, clusters.c.id).where(
         clusters.c.id > last, clusters.c.collection_id == collection_id
     )
-    return dict(conn.execute(made).tuples().all())
+    return dict(conn.execute(made).all())
 
 
 def set_canonicals(conn: sa.Connection, canonical_ids: dict[int, int]) -> None:

@@ -68,12 +68,12 @@ def _by_preference(query: sa.Select[Any]) -> sa.Select[Any]:
 def texts(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> dict[int, str]:
     """Each text as its first item wrote it."""
     query = _picked(conn, collection_id, items.c.text_key, keys, items.c.text_key, TEXT)
-    return dict(conn.execute(query.order_by(items.c.id.desc())).tuples().all())
+    return dict(conn.execute(query.order_by(items.c.id.desc())).all())
 
 
 def scopes(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> dict[int, str]:
     query = _picked(conn, collection_id, items.c.text_key, keys, items.c.text_key, items.c.scope)
-    return dict(conn.execute(query).tuples().all())
+    return dict(conn.execute(query).all())
 
 
 def sample_texts(conn: sa.Connection, collection_id: int, size: int) -> list[str]:

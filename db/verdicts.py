@@ -19,7 +19,7 @@ def add(conn: sa.Connection, collection_id: int, judged: dict[tuple[int, int], b
 def remove(conn: sa.Connection, pairs: Iterable[tuple[int, int]]) -> None:
     both_ways = {ends for pair in pairs for ends in (pair, pair[::-1])}
     of_items = among(conn, verdicts.c.item_id, {item for item, _ in both_ways})
-    stored = conn.execute(sa.select(verdicts.c.item_id, verdicts.c.other_id).where(of_items)).tuples()
+    stored = conn.execute(sa.select(verdicts.c.item_id, verdicts.c.other_id).where(of_items))
     if doomed := [{"one": item, "other": other} for item, other in stored if (item, other) in both_ways]:
         pair = (verdicts.c.item_id == sa.bindparam("one")) & (verdicts.c.other_id == sa.bindparam("other"))
         conn.execute(verdicts.delete().where(pair), doomed)

@@ -1,6 +1,7 @@
 """Builds search indexes from stored vectors, centroids and cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -49,15 +50,10 @@ def read_cells(segments: Segments, layout: Layout | None, keys: np.ndarray) -> n
     return cells
 
 
-def group_into_parts(stored: Sequence[Segment]) -> Iterator[list[Segment]]:
-    total = np.cumsum([segment.size for segment in stored])
-    parts = -(-int(total[-1]) // PART_ROWS) if stored else 0
-    for number in range(parts):
-        yield [
-            segment
-            for segment, end in zip(stored, total, strict=True)
-            if (end - 1) * parts // total[-1] == number
-        ]
+def first_part(stored: Sequence[Segment]) -> Sequence[Segment]:
+    """The leading segments, when all are cut into the fewest equal parts that fit in memory."""
+    ends = np.cumsum([segment.size for segment in stored])
+    return stored[: np.searchsorted(ends, ends[-1] / ceil(ends[-1] / PART_ROWS)) + 1]
 
 
 def vector_segments(segments: Segments, model: Model) -> list[Segment]:

@@ -8,7 +8,7 @@ from models.search import NEIGHBOURS as LIST_LENGTH
 from models.search import Index
 from worker.arrays import key_set
 from worker.graph import empty_lists, merge_lists, read_vectors
-from worker.indexing import Part, group_into_parts, read_part, vector_segments
+from worker.indexing import Part, first_part, read_part, vector_segments
 from worker.jobs.dedup.run import Run
 from worker.segments import NEIGHBOURS
 from worker.step import Step
@@ -51,7 +51,7 @@ def _parts(run: Run) -> Iterator[Part]:
     if "part" in run.step.memo:
         yield run.step.memo["part"]
         return
-    searched = key_set()
+    searched: set[int] = set()
     while True:
         # Listed anew for each part, since a delete replaces a segment with another.
         with run.reading() as segments:
@@ -59,9 +59,9 @@ def _parts(run: Run) -> Iterator[Part]:
             waiting = [segment for segment in stored if segment.id not in searched]
             if not waiting:
                 return
-            chosen = next(group_into_parts(waiting))
+            chosen = first_part(waiting)
             part = read_part(segments, run.model, chosen, run.load(segments.conn, "query scopes"))
-        searched = key_set(searched, (segment.id for segment in chosen))
+        searched.update(segment.id for segment in chosen)
         if len(chosen) == len(stored):
             run.step.memo["part"] = part
         yield part
