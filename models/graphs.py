@@ -17,7 +17,7 @@ class Graph:
         self._constants: list[TensorProto] = []
         self._nodes: list[NodeProto] = []
 
-    def input(self, name: str, dtype: type, shape: list[int | str]) -> str:
+    def input(self, name: str, dtype: type | str, shape: list[int | str]) -> str:
         element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self._inputs.append(helper.make_tensor_value_info(name, element, shape))
         return name

@@ -23,7 +23,7 @@ def score_tiles(
     """Some queries at a time, their cosines with all members, each times the query's own length."""
     levels, zero = right_side(members)
     feed = {"members": levels, "zero": np.asarray(zero), "inverse_norms": inverse_norms}
-    session = _product(levels.dtype.type)
+    session = _product(levels.dtype.name)
     size = max(128, _SCORES_AT_ONCE // len(members))
     for start in range(0, len(queries), size):
         part = slice(start, start + size)
@@ -65,7 +65,7 @@ class Best:
 
 
 @cache
-def _product(member_type: type) -> InferenceSession:
+def _product(member_type: str) -> InferenceSession:
     graph = Graph()
     scores = graph.node(
         "MatMulIntegerToFloat",

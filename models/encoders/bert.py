@@ -79,7 +79,7 @@ def _read(folder: Path) -> Bert:
             name: stored.get_tensor(name).astype(np.float32, copy=False)
             for name in _weight_names(config["num_hidden_layers"])
         }
-    return Bert(
+    bert = Bert(
         weights=weights,
         layers=config["num_hidden_layers"],
         heads=config["num_attention_heads"],
@@ -87,6 +87,9 @@ def _read(folder: Path) -> Bert:
         mean_pooled=_is_mean_pooled(json.loads((folder / "1_Pooling/config.json").read_bytes())),
         tokenizer_definition=(folder / "tokenizer.json").read_text(encoding="utf-8"),
     )
+    if bert.tokenizer.get_vocab_size() > len(weights[WORDS]) or len(bert.tokenizer.encode("")) != 2:
+        raise ValueError("its tokenizer does not fit its weights")
+    return bert
 
 
 def _weight_names(layers: int) -> list[str]:

@@ -1,7 +1,7 @@
 """Where pretrained weights come from: a folder that the user names, or one download."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from threading import Lock
 
@@ -10,7 +10,6 @@ from models.runtime import EncoderUnavailable, Runtime
 
 _SECONDS_TO_ANSWER = 10
 _loading = Lock()
-_read_once = cache(read_bert)
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,18 @@ PUBLISHED = {
 
 
 def load_folder(folder: Path) -> Bert:
-    """Read once per process."""
+    """Read once per process, and again if the weights' file is replaced."""
+    try:
+        changed = (folder / "model.safetensors").stat().st_mtime_ns
+    except OSError:
+        changed = None  # Reading will say what is wrong.
     with _loading:
-        return _read_once(folder.absolute())
+        return _read_once(folder.absolute(), changed)
+
+
+@lru_cache(maxsize=4)
+def _read_once(folder: Path, changed: int | None) -> Bert:
+    return read_bert(folder)
 
 
 def load(source: Source, runtime: Runtime) -> Bert:
