@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 
 import sqlalchemy as sa
 
 from db import published
 from models.text import fold
 
-MAX_WORDS = 12
+MAX_WORDS = 8
 
 
 @dataclass(frozen=True)
@@ -16,14 +17,15 @@ class ClusterIndex:
     """Held in memory: that is quicker than LIKE, and unlike a text index it costs an ingest nothing."""
 
     ids: list[int]
-    texts: list[bytes]
+    texts: list[str]
 
     def search(self, query: str) -> list[int]:
         """The clusters that hold every word of the query, the largest first."""
-        places: range | list[int] = range(len(self.ids))
-        for word in sorted(_searchable(query).split(), key=len, reverse=True)[:MAX_WORDS]:
-            places = [place for place in places if word in self.texts[place]]
-        return [self.ids[place] for place in places]
+        ids, texts = self.ids, self.texts
+        for word in sorted(set(_searchable(query).split()), key=len, reverse=True)[:MAX_WORDS]:
+            holds = [word in text for text in texts]
+            ids, texts = list(compress(ids, holds)), list(compress(texts, holds))
+        return ids
 
 
 def index_clusters(conn: sa.Connection, collection_id: int) -> ClusterIndex:
@@ -36,5 +38,5 @@ def index_clusters(conn: sa.Connection, collection_id: int) -> ClusterIndex:
     return ClusterIndex(ids, [_searchable(" ".join(members.pop(key))) for key in ids])
 
 
-def _searchable(text: str) -> bytes:
-    return fold(text).casefold().encode()
+def _searchable(text: str) -> str:
+    return fold(text).casefold()

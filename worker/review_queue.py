@@ -6,7 +6,6 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
 import sqlalchemy as sa
 
 from db import published, reviews
@@ -33,10 +32,10 @@ class _Reviewer:
 
 
 class ReviewQueue:
-    def __init__(self, collection_id: int, audit_share: float, random: np.random.Generator) -> None:
+    def __init__(self, collection_id: int, audit_share: float) -> None:
         self._collection_id = collection_id
         self._audit_share = audit_share
-        self._random = random
+        self._asked = 0
         self._reviewers: dict[str, _Reviewer] = {}
         self._lock = threading.Lock()
 
@@ -47,7 +46,8 @@ class ReviewQueue:
             if reviewer.held and (question := self._if_open(conn, *reviewer.held)):
                 return question
             reviewer.held = None
-            audit_first = self._random.random() < self._audit_share
+            self._asked += 1
+            audit_first = int(self._asked * self._audit_share) > int((self._asked - 1) * self._audit_share)
             for origin in (AUDIT, UNCERTAIN) if audit_first else (UNCERTAIN, AUDIT):
                 while pair := self._choose(deck, origin, reviewer):
                     if question := self._if_open(conn, pair, origin):

@@ -1,4 +1,6 @@
 import pytest
+from pydantic import SecretStr
+from redis import Redis
 
 from tests.driving import Driver
 from tests.servers import wait_until
@@ -75,13 +77,13 @@ def test_bad_requests_name_their_fault_and_change_nothing(driver, serve):
 
 @on_sqlite
 def test_with_a_broker_jobs_are_left_to_the_workers(driver, settings, serve, redis_server):
-    redis = pytest.importorskip("redis").Redis.from_url(redis_server.url)
+    redis = Redis.from_url(redis_server.url)
     driver.ingest({"a": "One text"})
-    settings.broker_url = type(settings.database_url)(redis_server.url)
+    settings.broker_url = SecretStr(redis_server.url)
     client = serve()
     jobs = [client.post("/api/jobs", json={"kind": "dedup"}).json() for _ in range(2)]
 
-    wait_until(lambda: any(redis.type(key) == b"list" for key in redis.keys()))
+    wait_until(lambda: any(redis.type(key) == b"list" for key in redis.scan_iter()))
     assert jobs[0] == jobs[1] == client.get(f"/api/jobs/{jobs[0]['job_id']}").json()
     reviewer = Reviewer(client)
     assert "No worker is alive" in reviewer.open("/")

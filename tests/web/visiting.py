@@ -17,7 +17,7 @@ ITEMS = {
     "copy1": "Where is the billing page?",
     "copy2": "Where is the billing page?",
     "<b>markup1</b>": f"Why does my page show {MARKUP} as text?",
-    "<b>markup2</b>": f"Why does my page display {MARKUP} as text?",
+    "<b>markup2</b>": f"Why does the page show {MARKUP} as text?",
     "korean1": "비밀번호를 어떻게 재설정하나요?",
     "korean2": "비밀번호를 어떻게 재설정 하나요",
     "plan1": "How much does the plan cost for 10 users?",

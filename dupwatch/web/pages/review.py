@@ -123,11 +123,11 @@ def _ask(visit: Visit, fresh: bool) -> Question | None:
 
 
 def _side_by_side(item: Any, other: Any) -> dict[str, Any]:
-    texts = [join_text(row.title, row.body) for row in (other, item)]
+    texts = [join_text(row.title, row.body) for row in (item, other)]
     marked = mark_differences(*(text[:SHOWN_CHARACTERS] for text in texts))
     sides = [
         {"item": row, "parts": parts, "length": len(text)}
-        for row, parts, text in zip((other, item), marked, texts, strict=True)
+        for row, parts, text in zip((item, other), marked, texts, strict=True)
     ]
     return {
         "sides": sides,

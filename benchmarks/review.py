@@ -1,0 +1,185 @@
+"""A simulated reviewer: what do 200, 500 and 2,000 verdicts buy, from the queue and from random candidates?
+
+    python -m benchmarks.review DATA_FOLDER [--items korean_items qqp_dev_items] [--seeds 1]
+
+Half of the true groups go into a store, and the reviewer answers from `true_group`. At each count the real
+retrain job runs, gate included, and a promoted model's run refills the queue. Models are measured on the
+other half, at their own threshold. Random candidates are drawn evenly from the pairs that a run scores.
+"""
+
+import argparse
+import itertools
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from db import collections, items, published, registry
+from models.corpus import Corpus
+from models.measures import bootstrap, group_counts, measures_of
+from models.model import Model
+from models.pipeline import candidate_links, candidate_pairs, cluster_links
+from models.runtime import Runtime
+from models.search import nearest_within
+from models.text import fold
+from tests.driving import Driver
+from worker import labelling, reviewing, versions
+from worker.indexing import read_part, vector_segments
+from worker.review_deck import shuffle_deck
+from worker.review_queue import ReviewQueue
+from worker.segments import Segments
+from worker.settings import Settings
+
+COUNTS = (200, 500, 2_000)
+REVIEWER = "simulated"
+# Of six lots of groups. The builtin scorer's constants were fitted on Korean groups of lots 0 and 3.
+REVIEWED_LOTS = (0, 1, 3)
+
+
+class UnseenHalf:
+    """Encoded and searched once, and measured once for each model."""
+
+    def __init__(self, frame: pd.DataFrame, runtime: Runtime) -> None:
+        frame = frame[~frame.text.map(fold).duplicated()]
+        self.texts, self.groups, self.runtime = frame.text.tolist(), frame.true_group.to_numpy(), runtime
+        self._searched: dict[tuple[str, ...], tuple] = {}
+        self._counts: dict[str, np.ndarray] = {}
+
+    def counts(self, driver: Driver, number: int | None = None) -> np.ndarray:
+        """Of that version, or else of the active one."""
+        with driver.store.read() as conn:
+            version = registry.find(conn, collection_id(driver), number)
+            if version.artifact_hash not in self._counts:
+                self._counts[version.artifact_hash] = self._measure(versions.load(conn, version))
+        return self._counts[version.artifact_hash]
+
+    def _measure(self, model: Model) -> np.ndarray:
+        if model.vector_versions not in self._searched:
+            vectors = model.embed(self.texts, self.runtime)[0]
+            neighbours = nearest_within(vectors, threads=self.runtime.threads)
+            self._searched[model.vector_versions] = (
+                Corpus(self.texts, vectors, neighbours.similarities),
+                neighbours,
+            )
+        corpus, neighbours = self._searched[model.vector_versions]
+        links = candidate_links(model, corpus, neighbours, self.runtime)
+        return group_counts(cluster_links(model, corpus, links, self.runtime).canonical, self.groups)
+
+
+def open_store(folder: Path) -> Driver:
+    folder.mkdir(exist_ok=True)
+    settings = Settings(database_url=f"sqlite:///{folder}/store.db", cache_folder=folder, broker_url=None)
+    return Driver(settings.open_store(), settings)
+
+
+def collection_id(driver: Driver) -> int:
+    with driver.store.read() as conn:
+        return collections.find(conn, driver.collection).id
+
+
+def from_the_queue(driver: Driver, groups: dict, random: np.random.Generator) -> Iterator[None]:
+    """Gives one verdict at each step, as the review page does."""
+    own = collection_id(driver)
+    queue, dealt_for = ReviewQueue(own, driver.settings.server.audit_share), None
+    while True:
+        with driver.store.write() as conn:
+            if (version := registry.find(conn, own).version) != collections.get(conn, own).published_version:
+                question = None
+            else:
+                if dealt_for != version:
+                    deck, dealt_for = shuffle_deck(conn, own, random), version
+                if (question := queue.ask(conn, deck, REVIEWER)) is None:
+                    return
+                pair = question.pair
+                found = published.items_by_id(conn, own, [pair.item_id, pair.other_id])
+                item, other = found[pair.item_id], found[pair.other_id]
+                same = groups[item.external_id] == groups[other.external_id]
+                reviewing.judge(conn, item, other, same, question.origin, version, REVIEWER)
+        if question is None:
+            driver.dedup()
+        else:
+            yield
+
+
+def from_random_candidates(driver: Driver, groups: dict, random: np.random.Generator) -> Iterator[None]:
+    own = collection_id(driver)
+    with driver.store.read() as conn:
+        model, segments = versions.load(conn, registry.find(conn, own)), Segments(conn, driver.settings, own)
+        stored = read_part(segments, model, vector_segments(segments, model))
+        names = {item.text_key: item.external_id for item in items.by_external_ids(conn, own, groups)}
+    pairs = np.column_stack(
+        candidate_pairs(model, nearest_within(stored.vectors, threads=driver.settings.threads))
+    )
+    for keys in stored.keys[random.permutation(pairs)].tolist():
+        one, other = (names[key] for key in keys)
+        with driver.store.write() as conn:
+            labelling.label_items(conn, own, [(one, other, groups[one] == groups[other])], "import", REVIEWER)
+        yield
+
+
+CHOOSERS = {"queue": from_the_queue, "random": from_random_candidates}
+
+
+def figures(counts: np.ndarray) -> dict:
+    low, high = bootstrap(lambda drawn: measures_of(drawn).f_half, counts)
+    return {**measures_of(counts)._asdict(), "low": low, "high": high}
+
+
+def review(driver: Driver, verdicts: Iterator[None], unseen: UnseenHalf, counts: list[int]) -> Iterator[dict]:
+    given = 0
+    for count in counts:
+        given += sum(1 for _ in itertools.islice(verdicts, count - given))
+        result = driver.finish(driver.submit("retrain", automatic=True))
+        challenger = result["version"] and measures_of(unseen.counts(driver, result["version"])).f_half
+        yield {
+            "verdicts": given,
+            **figures(unseen.counts(driver)),
+            "gate": result["outcome"],
+            "challenger": challenger,
+        }
+
+
+def simulate(frame: pd.DataFrame, folder: Path, seeds: int, counts: list[int]) -> Iterator[dict]:
+    lots = frame.true_group.map(lambda group: zlib.crc32(str(group).encode()) % 6)
+    seen = frame[lots.isin(REVIEWED_LOTS)]
+    groups = dict(zip(seen.id.astype(str), seen.true_group.tolist(), strict=True))
+    start = open_store(folder / "start")
+    start.run(dict(zip(groups, seen.text, strict=True)))
+    others = frame[~lots.isin(REVIEWED_LOTS) & ~frame.text.isin(seen.text)]
+    unseen = UnseenHalf(others, start.settings.runtime())
+    yield {"pairs from": "", "seed": "", "verdicts": 0, **figures(unseen.counts(start))}
+    start.store.close()
+
+    for seed, (name, chooser) in itertools.product(range(seeds), CHOOSERS.items()):
+        driver = open_store(shutil.copytree(folder / "start", folder / f"{name}-{seed}"))
+        for row in review(driver, chooser(driver, groups, np.random.default_rng(seed)), unseen, counts):
+            yield {"pairs from": name, "seed": seed, **row}
+        driver.store.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--items", nargs="+", default=["korean_items", "qqp_dev_items"])
+    parser.add_argument("--counts", nargs="+", type=int, default=COUNTS)
+    parser.add_argument("--seeds", type=int, default=1)
+    arguments = parser.parse_args()
+    print(
+        "The active model's figures, with the 95% interval of F0.5; then the retrain's outcome and its F0.5."
+    )
+    for name in arguments.items:
+        frame = pd.read_parquet(arguments.data / f"{name}.parquet")
+        frame = frame[frame.text.str.strip() != ""]
+        with tempfile.TemporaryDirectory() as folder:
+            table = pd.DataFrame(simulate(frame, Path(folder), arguments.seeds, arguments.counts))
+        print(
+            f"\n{name}\n{table.to_string(index=False, na_rep='', float_format='{:.3f}'.format)}", flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()
