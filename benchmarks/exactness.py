@@ -1,0 +1,40 @@
+"""How many of the flags that an exact search would give survive the approximate one."""
+
+from pathlib import Path
+
+import numpy as np
+
+from db import collections, registry
+from models.search import NEIGHBOURS, Index
+from worker import versions
+from worker.arrays import key_set, locate
+from worker.graph import empty_lists, merge_lists, read_corpus, read_lists
+from worker.indexing import read_part, vector_segments
+from worker.segments import GRAPH, Segments
+from worker.settings import Settings
+
+SAMPLE = 4_000
+
+
+def flags_kept(database: Path) -> dict:
+    """For a sample of texts: the exact neighbours that score over the threshold, and whether a list has them."""
+    settings = Settings(database_url=f"sqlite:///{database}")
+    with settings.open_store().read() as conn:
+        collection = collections.find(conn, "default")
+        model = versions.load(conn, registry.find(conn, collection.id))
+        segments = Segments(conn, settings, collection.id)
+        keys, scopes, vectors, _ = read_part(segments, model, vector_segments(segments, model))
+        sample = np.sort(np.random.default_rng(0).choice(len(keys), SAMPLE, replace=False))
+        found = Index(vectors, scopes).search(
+            vectors[sample], scopes[sample], NEIGHBOURS + 1, settings.threads
+        )
+        exact = empty_lists(keys[sample])
+        merge_lists(exact, keys[found.rows], found.similarities)
+        owners, places = np.nonzero(model.worth_scoring(exact["similarities"].astype(np.float32)))
+        ends = np.stack([exact["key"][owners], exact["neighbours"][owners, places]])
+        keys, _, corpus = read_corpus(segments, model, segments.of(GRAPH), key_set(ends))
+        stored = read_lists(segments, segments.of(GRAPH), keys)["neighbours"]
+    left, right = locate(keys, ends)
+    strong = model.judge(corpus, left, right, settings.runtime()) >= model.threshold
+    listed = (stored[left] == ends[1, :, None]).any(axis=1) | (stored[right] == ends[0, :, None]).any(axis=1)
+    return {"exact_pairs_over_threshold": int(strong.sum()), "share_found": float(listed[strong].mean())}

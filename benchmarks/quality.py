@@ -1,0 +1,110 @@
+"""What dupwatch finds with no labels, through its real commands.
+
+    python -m benchmarks.quality DATA_FOLDER [nights korean hadoop lookalikes]
+
+Each result is a line of JSON. `benchmarks.compare` has the figures that stand beside the peers'.
+"""
+
+import argparse
+import json
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from benchmarks.install import LOOKALIKES, Install, Result
+
+from models.measures import bootstrap, flag_measures, group_counts, measures_of, pair_f1
+from worker.checking import Checker
+from worker.keys import join_text
+from worker.settings import Settings
+
+NIGHTS = 10
+
+
+def nights(data: Path, install: Install) -> Iterator[Result]:
+    """Ten nights, against one run on a store of its own."""
+    items = pd.read_parquet(data / "qqp_dev_items.parquet")
+    unlabelled, groups = items.drop(columns="true_group"), items.true_group.to_numpy()
+    parts = np.array_split(np.arange(len(items)), NIGHTS)
+    runs = [install.timed("run", install.file(unlabelled.iloc[part])) for part in parts]
+    by_nights = install.canonical(items)
+    whole = Install(install.folder / "whole")
+    whole.run("run", whole.file(unlabelled))
+    at_once = whole.canonical(items)
+    yield {
+        "agreement_pair_f1": pair_f1(by_nights, at_once),
+        "by_nights": flag_measures(by_nights, groups)._asdict(),
+        "at_once": flag_measures(at_once, groups)._asdict(),
+        "full_runs": [run["full_run"] for run in runs],
+    }
+
+
+def korean(data: Path, install: Install) -> Iterator[Result]:
+    items = pd.read_parquet(data / "korean_items.parquet")
+    # The constants for spelling were fitted on the other third of the groups.
+    items = items[[zlib.crc32(str(group).encode()) % 3 != 0 for group in items.true_group]]
+    pairs = pd.read_parquet(data / "korean_pairs.parquet").query("question1 != question2")
+    flagged, truth = install.scored(pairs).flagged.to_numpy() == 1, pairs.is_duplicate.to_numpy() == 1
+    yield {
+        "set": "korean_pairs",
+        "pairs": len(pairs),
+        "precision": truth[flagged].mean(),
+        "recall": flagged[truth].mean(),
+    }
+
+    install.run("run", install.file(items.drop(columns="true_group")))
+    counts = group_counts(install.canonical(items), items.true_group.to_numpy())
+    intervals = {
+        f"{name}_interval": bootstrap(lambda rows, at=at: measures_of(rows)[at], counts)
+        for at, name in enumerate(["precision", "recall"])
+    }
+    yield {"set": "korean_items", "items": len(items), **measures_of(counts)._asdict(), **intervals}
+
+
+def hadoop(data: Path, install: Install) -> Iterator[Result]:
+    """How often a ticket's duplicate is among the ten best matches of `check`, the ticket itself left out."""
+    items = pd.read_parquet(data / "hadoop_items.parquet")
+    install.run("run", install.file(items.drop(columns="true_group")))
+    group_of = dict(zip(items.id.astype(str), items.true_group, strict=True))
+    settings = Settings(database_url=f"sqlite:///{install.folder / 'dupwatch.db'}")
+    checker = Checker(settings.open_store(), settings, "default")
+    hits = []
+    for ticket in items[items.true_group.duplicated(keep=False)].itertuples():
+        matches = checker.check(join_text(ticket.title, ticket.body or None), limit=11)
+        others = [match.item_id for match in matches if match.item_id != str(ticket.id)][:10]
+        hits.append(ticket.true_group in map(group_of.get, others))
+    flags = flag_measures(install.canonical(items), items.true_group.to_numpy())
+    yield {"tickets": len(hits), "in_top_10": float(np.mean(hits)), "flags": flags._asdict()}
+
+
+def lookalikes(_: Path, install: Install) -> Iterator[Result]:
+    """Right answers by kind. For `run`, each pair is a scope, as the files repeat some texts."""
+    for name, path in ("tested", LOOKALIKES), ("fresh", Path(__file__).with_name("lookalikes.csv")):
+        cases, own = pd.read_csv(path, keep_default_na=False), Install(install.folder / name)
+        cases["score"] = own.scored(cases).flagged == cases.is_duplicate
+        texts = [*cases.question1, *cases.question2]
+        items = pd.DataFrame({"id": range(len(texts)), "text": texts, "scope": [*cases.index] * 2})
+        own.run("run", own.file(items))
+        first, second = own.canonical(items).reshape(2, -1)
+        cases["run"] = (first == second) == cases.is_duplicate
+        right = cases.groupby("kind").agg(pairs=("kind", "size"), score=("score", "sum"), run=("run", "sum"))
+        yield {"set": name, "all": right.sum().to_dict(), "kinds": right.to_dict("index")}
+
+
+def main() -> None:
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (nights, korean, hadoop, lookalikes)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("benchmarks", nargs="*", default=benchmarks)
+    options = parser.parse_args()
+    for name in options.benchmarks:
+        with tempfile.TemporaryDirectory() as folder:
+            for result in benchmarks[name](options.data.absolute(), Install(Path(folder))):
+                print(json.dumps({"benchmark": name, **result}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
