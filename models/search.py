@@ -4,6 +4,7 @@ A small scope is scanned whole. A large one is split into cells around centroids
 cells nearest to it. Either way the cosines are exact, and a query's result ignores the other queries.
 """
 
+from collections.abc import Iterator
 from math import ceil, isqrt
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ SAMPLE_PER_CELL = 48  # `fit_centroids` has no use for a larger sample.
 _LARGEST_EXACT_SCOPE = 30_000
 _ROWS_TO_SCAN = 10_000  # A query probes about as many cells as hold this many rows of its scope,
 _FEWEST_PROBES, _MOST_PROBES = 16, 96  # within these limits.
+# Vectors of n-grams form no tight cells. A query that many centroids suit about equally probes more of them.
+_UNDECIDED, _PROBES_IF_UNDECIDED = 0.08, 3
 _TINY_SCOPE = 64  # Scopes up to this size share a block, as a call would cost more than their products.
 _QUERIES_AT_ONCE = 32_768
 _FITTING_ROUNDS = 8
@@ -139,26 +142,31 @@ class Index:
         """Which queries scan which blocks, as sorted block << 32 | query."""
         places = np.minimum(np.searchsorted(self._scope_ids, scopes), len(self._scope_ids) - 1)
         known = self._scope_ids[places] == scopes
-        in_cells = known & self._in_cells[places]
+        in_cells = known & self._in_cells[places] & vectors.any(axis=1)  # Zeros would tie with every cell.
         whole = np.flatnonzero(known & ~in_cells)
         visits = [self._first_blocks[places[whole]] << 32 | whole]
         for place in np.unique(places[in_cells]):
             queries = np.flatnonzero(in_cells & (places == place))
-            visits.append((self._nearest_blocks(vectors[queries], place) << 32 | queries[:, None]).ravel())
+            visits += [
+                blocks << 32 | queries[asking] for asking, blocks in self._probe(vectors[queries], place)
+            ]
         return np.sort(np.concatenate(visits))
 
-    def _nearest_blocks(self, vectors: np.ndarray, place: int) -> np.ndarray:
-        """Only cells that hold rows of this scope count, and more of them where they hold few."""
+    def _probe(self, vectors: np.ndarray, place: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Queries and blocks. Only cells with rows of this scope count, and more of them if they hold few."""
         from models.scanning import score_tiles
 
         first, end = self._first_blocks[place : place + 2]
         cells = self._block_cells[first:end]
         wanted = ceil(_ROWS_TO_SCAN * len(cells) / self._scope_sizes[place])
-        probes = min(len(cells), _MOST_PROBES, max(_FEWEST_PROBES, wanted))
-        nearest = np.empty((len(vectors), probes), dtype=np.int64)
+        usual = min(len(cells), _MOST_PROBES, max(_FEWEST_PROBES, wanted))
+        most = min(len(cells), usual * _PROBES_IF_UNDECIDED)
+        margins = _UNDECIDED / inverse_norms(vectors)
         for part, scores in score_tiles(vectors, self._centroids[cells], self._centroid_scales[cells]):
-            nearest[part] = np.argpartition(scores, -probes, axis=1)[:, -probes:]
-        return first + nearest
+            top = np.sort(np.partition(scores, -most, axis=1)[:, -most:], axis=1)
+            floor = np.clip(top[:, -1] - margins[part], top[:, 0], top[:, -usual])
+            asking, blocks = np.divmod(np.flatnonzero(scores >= floor[:, None]), len(cells))
+            yield part.start + asking, first + blocks
 
 
 def nearest_within(vectors: np.ndarray, scopes: np.ndarray | None = None, threads: int = 1) -> Neighbours:

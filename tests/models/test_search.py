@@ -108,3 +108,18 @@ def test_cells_survive_identical_vectors_and_a_short_sample(small_cells):
     assert found.similarities == pytest.approx(np.ones((800, NEIGHBOURS)), abs=1e-5)
     assert len(fit_centroids(clustered(5), 100, 1)) == 5
     assert cell_count(500) == 0 < cell_count(501)
+
+
+def test_vectors_with_a_common_component_probe_more_cells(small_cells, monkeypatch):
+    vectors = quantise(np.random.default_rng(0).normal(1.2, 1, size=(3000, 96)))
+    vectors[0] = 0
+    scopes = np.zeros(3000, dtype=np.int64)
+    exact = Index(vectors, scopes).search(vectors, scopes, 5, 1).rows
+    index = Index(vectors, scopes, fit_centroids(vectors, 100, 1))
+
+    def recall():
+        return (exact[:, :, None] == index.search(vectors, scopes, 5, 1).rows[:, None]).any(axis=2).mean()
+
+    widened = recall()
+    monkeypatch.setattr(search, "_PROBES_IF_UNDECIDED", 1)
+    assert widened > recall() + 0.1
