@@ -36,7 +36,7 @@ KOREAN_DRAWS, KOREAN_WHOLE_SHARE = 20, 0.5
 # The weight of a duplicate against a non-duplicate, which moves the point where a flag is raised.
 MEANING_WEIGHT = 0.9  # Just above a precision of 0.70.
 ALPHABETIC_WEIGHT = 1.5  # Quora's labels miss many duplicates, and spelling has nothing else to go on.
-SYLLABIC_WEIGHT = 0.4  # The Korean groups hold few near misses, so they flatter any rule.
+SYLLABIC_WEIGHT = 0.15  # The Korean groups hold few near misses, so they flatter any rule.
 
 
 class Stream(NamedTuple):

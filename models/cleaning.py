@@ -23,6 +23,7 @@ _SERIES = ("abcdefgh", "12345678", "①②③④⑤⑥⑦⑧")
 _BULLET = re.compile(r"^[-*•] ")
 _ANSWER_KEY = re.compile(r"^(?:correct )?(?:answer|ans|key) ?[:.] ?\(?[A-H1-8]\)?\.?$", re.I | re.MULTILINE)
 _LONGEST_UNLETTERED_OPTION = 60
+_LONGEST_BARE_OPTION = 30  # After a stem that is not plainly a question.
 
 _BOILERPLATE_SHARE = 0.02
 _BOILERPLATE_TEXTS = 5
@@ -129,6 +130,9 @@ def _listed_options(lines: list[str]) -> tuple[list[str], list[str]]:
         are_bare = (
             are_short and len(rest) >= 3 and not any(option.endswith((".", ",", ":")) for option in rest)
         )
-        if are_listed or (are_bare and (line.endswith(("?", ":")) or count == 1 and len(rest) >= 4)):
+        asks = line.endswith(("?", ":")) or (
+            count == 1 and max(map(len, rest), default=0) <= _LONGEST_BARE_OPTION
+        )
+        if are_listed or (are_bare and asks):
             return lines[:count], [_BULLET.sub("", option) for option in rest]
     return lines, []

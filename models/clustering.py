@@ -15,8 +15,9 @@ Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _NO_PAIRS = np.empty((0, 2), np.int64)
 _CROWDED = (
-    NEIGHBOURS // 2
+    NEIGHBOURS // 4
 )  # With this many strong links, a row may have duplicates that its list had no room for.
+_BRIDGES = 3
 _MOST_ROUNDS = 8
 
 
@@ -127,13 +128,15 @@ def _join_crowds(
     """
     size = len(heads)
     strong = links.take(links.probability >= threshold)
-    crowded = np.bincount(np.concatenate([strong.left, strong.right]), minlength=size) >= _CROWDED
+    degrees = np.bincount(np.concatenate([strong.left, strong.right]), minlength=size)
+    crowded = degrees >= _CROWDED
     if not crowded.any():
         return heads
     strong = strong.take(crowded[strong.left] | crowded[strong.right])
     regions = components(size, heads[strong.left], heads[strong.right])
     waiting = np.unique(heads[np.concatenate([strong.left, strong.right])])
-    regions = _bridge_islands(regions, waiting, threshold, judge, vectors, scopes)
+    best_linked_first = waiting[np.argsort(-degrees[waiting], kind="stable")]
+    regions = _bridge_islands(regions, best_linked_first, threshold, judge, vectors, scopes)
     for _ in range(_MOST_ROUNDS):
         _, first, region = np.unique(regions[waiting], return_index=True, return_inverse=True)
         leaders = waiting[first][region]
@@ -156,12 +159,13 @@ def _bridge_islands(
     scopes: np.ndarray,
 ) -> np.ndarray:
     """Variants that fill each other's lists have no link to the rest of their group: search for it."""
-    leaders = np.unique(regions[heads])
-    while len(leaders) > 1:
-        found = nearest_within(vectors[leaders], scopes[leaders]).rows[:, :3]
+    while len(envoys := heads[np.sort(np.unique(regions[heads], return_index=True)[1])]) > 1:
+        found = nearest_within(vectors[envoys], scopes[envoys]).rows[:, :_BRIDGES]
         places, ranks = np.nonzero(found >= 0)
-        left, right = leaders[places], leaders[found[places, ranks]]
+        left, right = envoys[places], envoys[found[places, ranks]]
         strong = judge(left, right) >= threshold
-        regions = components(len(regions), left[strong], right[strong])[regions]
-        leaders = np.unique(regions[left[strong]])
+        if not strong.any():
+            break
+        regions = components(len(regions), regions[left[strong]], regions[right[strong]])[regions]
+        heads = envoys[np.isin(regions[envoys], regions[left[strong]])]
     return regions

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from models.cleaning import clean
 from models.encoders.base import Encoder
 from models.language import ENGLISH, language_of
-from models.ngrams import sketch, tfidf
+from models.ngrams import normalised, sketch, tfidf
 from models.runtime import Runtime
 from models.tables import Tables
 from models.vectors import quantise, unit
 
-_RULES = "2"  # Change it with anything that changes a vector: cleaning, language, n-grams, the mix.
+_RULES = "3"  # Change it with anything that changes a vector: cleaning, language, n-grams, the mix.
 _TEXTS_AT_ONCE = 16_384
 _NGRAM_TEXTS_AT_ONCE = 512
 
@@ -23,6 +24,9 @@ _SPELLING_IF_MULTILINGUAL = np.array([0, 0.5, 0.5, 0.5, 1], np.float32)
 # Long texts share names, codes and stack traces, which an encoder blurs.
 _LONG = (200, 400)
 _SPELLING_IF_LONG = 0.3
+# A long body would drown its title, so the title is added again. A line as short as a greeting is no title.
+_TITLE_WEIGHT = 0.7
+_TITLE_LENGTHS = range(20, 200)
 # Paraphrases share about half of their n-grams, where an encoder gives them 0.8. A component that all
 # vectors of spelling have in common lifts their cosines to that scale, so that one cut serves both.
 LIFT = 0.6
@@ -63,16 +67,44 @@ def embed(
     return vectors, versions
 
 
+def spelling_rows(texts: list[str], tables: Tables) -> csr_array:
+    """TF-IDF rows of length 1, in which titles keep their weight."""
+    rows = tfidf(texts, tables.ngram_idf)
+    titled, titles, weights = _titles(texts)
+    if not titles:
+        return rows
+    places = csr_array((weights, (titled, np.arange(len(titles)))), shape=(len(texts), len(titles)))
+    rows = rows + places @ tfidf(titles, tables.ngram_idf)
+    rows.sort_indices()
+    return normalised(rows)
+
+
+def _titles(texts: list[str]) -> tuple[np.ndarray, list[str], np.ndarray]:
+    """The places of the long texts that have a title, their titles, and the weights of these."""
+    titled = [
+        row for row, text in enumerate(texts) if len(text) > _LONG[0] and text.find("\n") in _TITLE_LENGTHS
+    ]
+    weights = np.interp([len(texts[row]) for row in titled], _LONG, (0, _TITLE_WEIGHT)).astype(np.float32)
+    return np.array(titled, np.intp), [texts[row].partition("\n")[0] for row in titled], weights
+
+
+def _meaning_rows(texts: list[str], encoder: Encoder, runtime: Runtime) -> np.ndarray:
+    titled, titles, weights = _titles(texts)
+    rows = encoder.encode(texts + titles, runtime)
+    rows[titled] = unit(rows[titled] + weights[:, None] * rows[len(texts) :])
+    return rows[: len(texts)]
+
+
 def _mixed(texts: list[str], mix: Mix, encoder: Encoder, tables: Tables, runtime: Runtime) -> np.ndarray:
     rows = np.zeros((len(texts), encoder.dimensions), np.float32)
     known = np.flatnonzero(mix.meaning > 0)
     if len(known):
-        rows[known] = encoder.encode([texts[row] for row in known.tolist()], runtime)
+        rows[known] = _meaning_rows([texts[row] for row in known.tolist()], encoder, runtime)
     common = unit(np.where(np.bitwise_count(np.arange(encoder.dimensions)) % 2, 1, -1)[None])
     spelt = np.flatnonzero(mix.spelling > 0)
     for start in range(0, len(spelt), _NGRAM_TEXTS_AT_ONCE):
         part = spelt[start : start + _NGRAM_TEXTS_AT_ONCE]
-        spelling = sketch(tfidf([texts[row] for row in part], tables.ngram_idf), encoder.dimensions)
+        spelling = sketch(spelling_rows([texts[row] for row in part], tables), encoder.dimensions)
         spelling = unit(spelling - (spelling * common).sum(axis=1, keepdims=True) * common)
         of_meaning, of_spelling, of_common = (np.sqrt(share[part, None]) for share in mix)
         rows[part] = of_meaning * rows[part] + of_spelling * spelling + of_common * common

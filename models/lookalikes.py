@@ -11,7 +11,7 @@ from models.word_order import swapped_words
 from models.words import Role
 
 POSSIBLE_SHARE = 0.5  # Of the threshold: from here a pair is a possible duplicate.
-_HELD_SHARE = 0.7  # Of the threshold: the most that a look-alike can score.
+_HELD_SHARES = (0.6, 0.7)  # Of the threshold: all that a look-alike scores above the first goes in between.
 
 _LONG_RUN = 20  # Words in a row.
 _SWAP_COSINE = 0.85  # A swap hardly moves a vector, so it is sought beside a changed word only from here.
@@ -38,8 +38,8 @@ def differences(pairs: Pairs) -> np.ndarray:
 
 def hold_back(probabilities: np.ndarray, held: np.ndarray, threshold: float) -> np.ndarray:
     """Turn the flags among `held` into possible duplicates, keeping their order."""
-    possible, most = threshold * POSSIBLE_SHARE, threshold * _HELD_SHARE
-    return np.where(held, np.interp(probabilities, (0, possible, 1), (0, possible, most)), probabilities)
+    knee, most = (threshold * share for share in _HELD_SHARES)
+    return np.where(held, np.interp(probabilities, (0, knee, 1), (0, knee, most)), probabilities)
 
 
 def missing_words(words: Alignment) -> np.ndarray:
@@ -75,7 +75,7 @@ def visible_differences(pairs: Pairs) -> np.ndarray:
         Difference.ORDER: _order_differs(words, content, pairs.cosines),
         Difference.ASKING: (content.sum(axis=1) == 0) & _asking_differs(words),
         Difference.DIRECTION: _direction_differs(words),
-        Difference.WORDS: little_else & content.all(axis=1) & _in_one_place(words, content),
+        Difference.WORDS: content.all(axis=1) & _one_thing_replaced(words, content),
     }
     return np.select(list(found.values()), list(found), Difference.NONE).astype(np.uint8)
 
@@ -114,10 +114,11 @@ def _differ_beside_long_run(words: Alignment) -> np.ndarray:
     return (run >= _LONG_RUN) & (missing.min(axis=1) >= 1) & (missing.max(axis=1) > 2)
 
 
-def _in_one_place(words: Alignment, content: np.ndarray) -> np.ndarray:
+def _one_thing_replaced(words: Alignment, content: np.ndarray) -> np.ndarray:
     """One word for another anywhere, or up to two for two with the rest in place."""
     between = words.lengths - words.shared_ends.sum(axis=1)[:, None]
-    return (content.max(axis=1) <= 1) | (between <= words.missing_counts[Role.CONTENT] + 1).all(axis=1)
+    in_place = (between <= words.missing_counts[Role.CONTENT] + 1).all(axis=1)
+    return content.max(axis=1) <= np.where(in_place, 2, 1)
 
 
 def _order_differs(words: Alignment, content: np.ndarray, cosines: np.ndarray) -> np.ndarray:

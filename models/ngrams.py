@@ -36,6 +36,11 @@ def tfidf(texts: Sequence[str], idf: np.ndarray) -> csr_array:
     """Rows of length 1."""
     rows = ngram_counts(texts)
     rows.data = (1 + np.log(rows.data)) * idf[rows.indices]
+    return normalised(rows)
+
+
+def normalised(rows: csr_array) -> csr_array:
+    """In place. No row is empty, since every text is padded."""
     lengths = np.sqrt(np.add.reduceat(rows.data**2, rows.indptr[:-1]))
     rows.data /= np.repeat(lengths, np.diff(rows.indptr))
     return rows

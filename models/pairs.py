@@ -10,9 +10,8 @@ import numpy as np
 
 from models.alignment import Alignment
 from models.corpus import Corpus
-from models.embedding import Mix, mix_of
+from models.embedding import Mix, mix_of, spelling_rows
 from models.encoders.base import Encoder
-from models.ngrams import tfidf
 from models.reading import Reading
 from models.runtime import Runtime
 from models.tables import Tables
@@ -45,7 +44,7 @@ class Pairs:
         batch = np.cumsum(self.reading.length[self.rows].sum(axis=1) + 16) // _CHARACTERS_AT_ONCE
         cuts = [0, *(np.flatnonzero(np.diff(batch)) + 1), len(self)]
         for start, stop in zip(cuts, cuts[1:], strict=False):
-            yield self.take(slice(start, stop))
+            yield self if len(cuts) == 2 else self.take(slice(start, stop))
 
     def in_batches(self, compute: Callable[[Pairs], np.ndarray]) -> np.ndarray:
         return np.concatenate([compute(batch) for batch in self.batches()])
@@ -80,7 +79,7 @@ class Pairs:
         if not len(self):
             return np.empty(0, np.float32)
         distinct, places = np.unique(self.rows, return_inverse=True)
-        rows = tfidf(self.texts(distinct), self.tables.ngram_idf)
+        rows = spelling_rows(self.texts(distinct), self.tables)
         return rows[places[:, 0]].multiply(rows[places[:, 1]]).sum(axis=1)
 
     @cached_property

@@ -1,6 +1,7 @@
 """A corpus as one model reads it. Each text is read once, when a pair first needs it."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from models.cleaning import OPTION, clean
 from models.corpus import Corpus
@@ -57,8 +58,6 @@ class Reading:
 
     def word_vectors(self, encoder: Encoder, runtime: Runtime) -> np.ndarray:
         """For each word of the lexicon, the sum of its tokens' embeddings."""
-        from scipy.sparse import csr_array
-
         words, done = self.lexicon.words, len(self._word_vectors)
         if done < len(words):
             table, parts = encoder.token_embeddings(runtime), [self._word_vectors] if done else []

@@ -5,7 +5,7 @@ import numpy as np
 from models.alignment import Alignment
 from models.cleaning import OMITTED
 from models.language import FOREIGN
-from models.lookalikes import Difference, visible_differences
+from models.lookalikes import Difference, missing_words, visible_differences
 from models.pairs import Pairs
 from models.word_order import swapped_words
 from models.words import Role
@@ -32,6 +32,8 @@ _QUOTED = np.array([[role in _NAMED.get(kind, ("", ()))[1] for role in Role] for
 def reasons(pairs: Pairs) -> list[str]:
     words, reading = pairs.alignment, pairs.reading
     kinds = visible_differences(pairs)
+    # Where much of the wording differs, as between tickets, a stray number is not what sets two texts apart.
+    kinds[(kinds > Difference.PASSAGE) & (missing_words(words).min(axis=1) > _MOST_WORDS)] = Difference.NONE
     quotes = _quotes(words, np.flatnonzero(words.missing & _QUOTED[kinds[words.slot >> 1], words.role]))
     sameness = _sameness(pairs)
     openings = np.where(
@@ -66,6 +68,8 @@ def _quotes(words: Alignment, tokens: np.ndarray) -> list[str]:
     for slot, word, joins in zip(
         words.slot[tokens].tolist(), words.spelling(tokens), follows.tolist(), strict=True
     ):
+        if len(word) > 1 and f" {word} " in f" {quotes[slot]} ":
+            continue
         counts[slot] += 0 if joins and counts[slot] and len(quotes[slot]) < _LONGEST_WORD else 1
         if counts[slot] <= _MOST_WORDS:
             shown = "(the middle of a long text)" if word[0] == OMITTED else word[:_LONGEST_WORD]

@@ -6,6 +6,8 @@ other words too is more likely rephrasing, and needs less.
 """
 
 import numpy as np
+from rapidfuzz.distance import Postfix
+from rapidfuzz.process import cpdist
 
 from models.alignment import Alignment
 from models.pairs import Pairs
@@ -13,6 +15,7 @@ from models.vectors import pair_cosines
 from models.words import Role
 
 _LEAST_WORD_COSINE = 0.5
+_ONE_NAME = 8  # Characters, in a script without spaces.
 # One word of many moves a sentence little, whatever it means, so 1 - cosine is scaled by the length.
 _MOST_MOVEMENT = 0.4
 _MOST_MOVEMENT_IF_REPHRASED = 0.3
@@ -33,9 +36,16 @@ def mean_the_same(pairs: Pairs, which: np.ndarray) -> np.ndarray:
     places = keys_before[tokens] - np.append(0, keys_before)[words.starts.reshape(-1, 2)[which]]
     rephrased = (words.missing_counts[Role.LIGHT] + words.reorderings)[which].any(axis=1)
     unmoved = is_english & (movement * np.maximum(size, 4) <= _MOST_MOVEMENT_IF_REPHRASED)
-    result = ~are_names & ((places[:, 0] != places[:, 1]) | (rephrased & unmoved))
+    between = (words.lengths - words.shared_ends.sum(axis=1)[:, None])[which].max(axis=1)
+    in_one_place = (places[:, 0] == places[:, 1]) | (
+        words.trait("unspaced", tokens[:, 0]) & (between <= _ONE_NAME)
+    )
+    are_distinct = are_names | _differ_in_front(words, tokens)
+    result = ~are_distinct & (~in_one_place | (rephrased & unmoved))
 
-    ordinary = (counts == 1).all(axis=1) & words.trait("known", tokens).all(axis=1) & is_english & ~are_names
+    ordinary = (
+        (counts == 1).all(axis=1) & words.trait("known", tokens).all(axis=1) & is_english & ~are_distinct
+    )
     single = np.flatnonzero(ordinary & ~result & (movement * np.maximum(size, 3) ** 2 <= _MOST_MOVEMENT))
     if len(single):
         vectors = pairs.reading.word_vectors(pairs.encoder, pairs.runtime)
@@ -46,6 +56,12 @@ def mean_the_same(pairs: Pairs, which: np.ndarray) -> np.ndarray:
             long = firsts[place, 1 - side]
             result[place] = _is_acronym(words, own[[firsts[place, side], long, long + 1]])
     return result
+
+
+def _differ_in_front(words: Alignment, tokens: np.ndarray) -> np.ndarray:
+    """The commonest way to form an opposite: safe and unsafe, upload and download."""
+    ones, others = ([word.lower().removesuffix("ing") for word in words.spelling(side)] for side in tokens.T)
+    return cpdist(ones, others, scorer=Postfix.similarity) >= 4
 
 
 def _is_acronym(words: Alignment, tokens: np.ndarray) -> bool:

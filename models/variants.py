@@ -6,6 +6,7 @@ import numpy as np
 from rapidfuzz.distance import OSA, Hamming, Indel, Prefix
 from rapidfuzz.process import cpdist
 
+_UMLAUT = "\u0308"
 _KOREAN_VERB_ENDINGS = tuple("요까다지니죠냐래줘")
 
 
@@ -16,7 +17,9 @@ def variants(
 
     `known[side, pair]` marks words of the encoder's vocabulary; `familiar` adds the collection's own.
     """
-    letters = [[normalize("NFD", word.lower()) for word in side] for side in (ones, others)]
+    letters = [
+        [normalize("NFD", word.lower()).replace(_UMLAUT, "e") for word in side] for side in (ones, others)
+    ]
     lengths = np.array([list(map(len, side)) for side in letters])
     shorter, longer = lengths.min(axis=0), lengths.max(axis=0)
     prefix, edits, indels, changed = (
@@ -26,13 +29,13 @@ def variants(
     equally_long = shorter == longer
     one_is_wrong = known.any(axis=0) & ~familiar.all(axis=0)
     replaced = equally_long & (changed == 1)  # As in alkane and alkene, so it takes more to be a typo.
-    slipped = (edits == 1) | (equally_long & (indels == 2) & (shorter >= 5))
+    slipped = (edits <= 1) | (equally_long & (indels == 2) & (shorter >= 5))
     typo = np.where(replaced, one_is_wrong & (shorter >= 5), slipped & (longer >= 4))
     typo |= one_is_wrong & (edits == 2) & (shorter >= 8) & (prefix >= 3)
     typo &= prefix > 0  # A new first letter makes a new word: atypical.
     typo |= equally_long & (changed == 2) & (edits == 1) & (shorter >= 3)
 
-    inflected = (prefix >= 5) & (prefix >= longer - 2) & ~known.any(axis=0)
+    inflected = (prefix >= 4) & (prefix >= longer - np.where(prefix > 4, 2, 1)) & ~known.any(axis=0)
     korean = np.array(["가" <= word <= "힣" for word in ones])
     for pair in np.flatnonzero(korean).tolist():
         inflected[pair] = prefix[pair] >= 2 and _share_korean_stem(ones[pair], others[pair], prefix[pair])

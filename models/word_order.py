@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from models.alignment import Alignment
-from models.words import COORDINATORS, Role
+from models.words import COORDINATORS, Role, is_unspaced
 
 _LONGEST_PHRASE = 4
 _LONGEST_STRETCH = 40
@@ -29,7 +29,7 @@ def swapped_words(words: Alignment, pair: int) -> tuple[str, str] | None:
             if other_keys != keys[-last:] + keys[first:-last] + keys[:first]:
                 continue
             phrases = one[:first], one[-last:]
-            x, y = (" ".join(word.spelling for word in phrase) for phrase in phrases)
+            x, y = map(_quoted, phrases)
             if any(word.spelling in COORDINATORS for word in one[first:-last] + other[last:-first]):
                 return None
             # Side by side, two words are a compound (milk chocolate), but longer phrases have only moved.
@@ -52,6 +52,10 @@ def _exchanged_throughout(one: list[_Word], other: list[_Word]) -> tuple[str, st
     ):
         return moved[0][0].spelling, moved[0][1].spelling
     return None
+
+
+def _quoted(phrase: list[_Word]) -> str:
+    return "".join(word.spelling + " " * (not is_unspaced(word.spelling)) for word in phrase).strip()
 
 
 def _read(words: Alignment, slot: int) -> list[_Word]:

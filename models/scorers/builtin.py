@@ -20,12 +20,12 @@ _FILE = "weights.json"
 
 # Printed by benchmarks/fit_builtin.py, in the order of `meaning_terms` and `spelling_terms`.
 _MEANING = {
-    "accurate": [-13.06, 12.55, -0.56, 0.64, -0.09, -0.3],
+    "accurate": [-13.04, 12.52, -0.56, 0.64, -0.09, -0.29],
     "fast": [-11.03, 9.57, -0.79, 0.75, -0.32, -0.14],
-    "multilingual": [-15.53, 14.1, -0.59, 0.95, -0.09, 0.13],
+    "multilingual": [-15.54, 14.11, -0.59, 0.95, -0.09, 0.14],
 }
-_ALPHABETIC = [-0.95, 2.51, 0.02, -2.66]
-_SYLLABIC = [-2.36, 13.49, -1.67, -4.74]
+_ALPHABETIC = [-0.92, 2.48, 0.01, -2.69]
+_SYLLABIC = [-3.52, 13.15, -2.14, -3.87]
 
 _USUAL_RIVAL = 0.6  # Stands in where a text's neighbours are unknown.
 _RIVAL_RANGE = (0.55, 0.9)
@@ -33,7 +33,7 @@ _VARIANTS = 0.9  # When even the last neighbour is this close, the neighbours ar
 
 _SAME_WORDS, _SAME_KEY_WORDS = 0.9, THRESHOLD + 0.01
 # Tickets rarely repeat each other word for word. From the mean of meaning and spelling to a probability:
-_TICKET_CURVE = ((0, 0.45, 0.75, 1), (0, _POSSIBLE, THRESHOLD, 0.95))
+_TICKET_CURVE = ((0, 0.45, 0.7, 0.75, 1), (0, _POSSIBLE, 0.3, THRESHOLD, 0.95))
 _TICKET_CHARACTERS = 300
 
 
