@@ -2,8 +2,8 @@
 
     python -m benchmarks.compare DATA_FOLDER PEERS_PYTHON [quora semhash_minilm pool night] [--work FOLDER]
 
-`quora` measures quality and speed on qqp_dev_items; `pool` the fast encoder and SemHash on pool_items; `night`
-5,000 new items against the rest of pool_items with the default encoder. Each result is a line of JSON.
+`quora` measures quality and speed on qqp_dev_items, `pool` the fast encoder and SemHash on pool_items, and
+`night` 5,000 new items against the rest of pool_items with the default encoder. Results are lines of JSON.
 """
 
 import argparse

@@ -17,7 +17,7 @@ SAMPLE = 4_000
 
 
 def flags_kept(database: Path) -> dict:
-    """For a sample of texts: the exact neighbours that score over the threshold, and whether a list has them."""
+    """Of sampled texts' exact neighbours that score over the threshold, the share that was listed."""
     settings = Settings(database_url=f"sqlite:///{database}")
     with settings.open_store().read() as conn:
         collection = collections.find(conn, "default")

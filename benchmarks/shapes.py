@@ -2,8 +2,8 @@
 
     python -m benchmarks.shapes DATA_FOLDER [ingest copies scopes]
 
-`ingest` loads pool_items as CSV into both databases, `copies` runs on identical rows, and `scopes` on the same
-items in one scope and in scopes of ten. Each result is a line of JSON.
+`ingest` loads pool_items as CSV into both databases, `copies` runs on identical rows, and `scopes` on the
+same items in one scope and in scopes of ten. Each result is a line of JSON.
 """
 
 import argparse
