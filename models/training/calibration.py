@@ -13,7 +13,7 @@ from models.training.logistic import fit_logistic
 _MOST_PAIRS = 60_000
 _STIFFNESS = np.array([8.0, 3.0])  # A dozen pairs' worth of faith in the learner's own odds.
 _TAUGHT_SHARE, _TAUGHT_PAIRS = 0.1, 2_000
-_OVERRULING_PRECISION = 0.8
+_OVERRULING_PRECISION, _OVERRULING_PROBABILITY = 0.75, 0.7
 _NEVER = 2.0
 
 
@@ -56,7 +56,8 @@ def _trusted_from(scorer: TrainedScorer, examples: Examples) -> list[float]:
         order = np.flatnonzero(kinds == kind)
         order = order[np.argsort(-probabilities[order], kind="stable")]
         least = lowest_share(np.cumsum(examples.is_duplicate[order]), np.arange(1, len(order) + 1))
-        cuts.append(float(probabilities[order][least >= _OVERRULING_PRECISION].min(initial=_NEVER)))
+        shown = probabilities[order][least >= _OVERRULING_PRECISION].min(initial=_NEVER)
+        cuts.append(max(float(shown), _OVERRULING_PROBABILITY))
     return cuts
 
 

@@ -34,7 +34,7 @@ from models.training.splits import NO_TEXTS, Split
 _WORLD_SIZES = (60_000, 30_000, 4_000, 100_000, 12_000, 500)
 _EXACT_QUERIES = 5_000
 _MOST_STRANGER_WEIGHT = 8
-_WEIGHT_POWER = 0.5
+_WEIGHT_POWER = 0.75
 
 
 class Stock(NamedTuple):

@@ -18,7 +18,7 @@ class XgboostSettings(Section):
     gamma: float = Field(default=0, ge=0)
     bins: int = Field(default=64, ge=2)
     rounds: int = Field(default=600, ge=1)
-    patience: int = Field(default=30, ge=1)
+    patience: int = Field(default=50, ge=1)
     metric: Literal["logloss", "aucpr", "auc", "error"] = "logloss"
 
 

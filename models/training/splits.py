@@ -70,7 +70,9 @@ def split(
         order = np.argsort(labels.hashes & 0xFFFFFFFF, kind="stable")
         for stratum in (has_duplicate, ~has_duplicate):
             quota = share * sizes[stratum].sum()
-            free = order[(stratum & allowed & (part == TRAINING) & (sizes <= max(quota, 1)))[order]]
+            # A few large families would sway a part that is there to measure.
+            largest = quota if to == TUNING else max(quota / 20, min(quota, 100), 1)
+            free = order[(stratum & allowed & (part == TRAINING) & (sizes <= largest))[order]]
             part[free[np.cumsum(sizes[free]) - sizes[free] / 2 <= quota]] = to
 
     shares = {to: float(np.interp(np.log(len(labels)), _LABELS, curve)) for to, curve in _SHARES.items()}
