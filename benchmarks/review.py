@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from db import collections, items, published, registry
+from db import collections, items, registry
 from models.corpus import Corpus
 from models.measures import bootstrap, group_counts, measures_of
 from models.model import Model
@@ -36,6 +36,7 @@ from worker.settings import Settings
 
 COUNTS = (200, 500, 2_000)
 REVIEWER = "simulated"
+VERDICTS_A_SHUFFLE = 25  # a server shuffles more often than that, unless the collection is very large
 # Of six lots of groups. The builtin scorer's constants were fitted on Korean groups of lots 0 and 3.
 REVIEWED_LOTS = (0, 1, 3)
 
@@ -84,25 +85,20 @@ def collection_id(driver: Driver) -> int:
 def from_the_queue(driver: Driver, groups: dict, random: np.random.Generator) -> Iterator[None]:
     """Gives one verdict at each step, as the review page does."""
     own = collection_id(driver)
-    queue, dealt_for = ReviewQueue(own, driver.settings.server.audit_share), None
-    while True:
-        with driver.store.write() as conn:
-            if (version := registry.find(conn, own).version) != collections.get(conn, own).published_version:
-                question = None
-            else:
-                if dealt_for != version:
-                    deck, dealt_for = shuffle_deck(conn, own, random), version
-                if (question := queue.ask(conn, deck, REVIEWER)) is None:
-                    return
-                pair = question.pair
-                found = published.items_by_id(conn, own, [pair.item_id, pair.other_id])
-                item, other = found[pair.item_id], found[pair.other_id]
-                same = groups[item.external_id] == groups[other.external_id]
-                reviewing.judge(conn, item, other, same, question.origin, version, REVIEWER)
-        if question is None:
+    queue = ReviewQueue(own, driver.settings.server.audit_share)
+    for given in itertools.count():
+        with driver.store.read() as conn:
+            promoted = registry.find(conn, own).version != collections.get(conn, own).published_version
+        if promoted:
             driver.dedup()
-        else:
-            yield
+        with driver.store.write() as conn:
+            if promoted or given % VERDICTS_A_SHUFFLE == 0:
+                deck = shuffle_deck(conn, own, driver.settings, random)
+            if (question := queue.ask(conn, deck, REVIEWER)) is None:
+                return
+            same = groups[question.item.external_id] == groups[question.other.external_id]
+            reviewing.judge(conn, own, question.card, same, REVIEWER)
+        yield
 
 
 def from_random_candidates(driver: Driver, groups: dict, random: np.random.Generator) -> Iterator[None]:

@@ -79,9 +79,7 @@ def main() -> None:
         serving("--collection", name, seconds=900) as address,
         httpx.Client(base_url=address, headers=headers, timeout=120, trust_env=False) as client,
     ):
-        print(
-            f"{size:,} items in {store.engine.name}; the server was ready in {time.monotonic() - started:.1f} s"
-        )
+        print(f"{size:,} items in {store.engine.name}; ready in {time.monotonic() - started:.1f} s")
         phases = {"idle": measure(client, name, texts, for_a_while())}
         if not arguments.idle_only:
             command = [COMMAND, "dedup", "--full", "--wait", "--collection", name]

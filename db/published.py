@@ -23,57 +23,30 @@ def _opening(item: sa.FromClause) -> sa.ColumnElement[str]:
     return title.concat(sa.func.coalesce(sa.literal(" ").concat(body), "")).label("opening")
 
 
-def _pair_columns(table: sa.Table) -> tuple[sa.ColumnElement[Any], ...]:
-    return (
-        table.c.item_id,
-        _other.c.id.label("other_id"),
-        items.c.text_key,
-        _other.c.text_key.label("other_key"),
-        table.c.probability,
-        items.c.scope,
-    )
-
-
-def _flag_pairs(collection_id: int) -> sa.Select[Any]:
-    joined = _members.join(items, items.c.id == flags.c.item_id)
-    joined = joined.join(_other, _other.c.id == clusters.c.canonical_id)
-    return (
-        sa.select(*_pair_columns(flags)).select_from(joined).where(clusters.c.collection_id == collection_id)
-    )
-
-
-def _possible_pairs(collection_id: int) -> sa.Select[Any]:
-    judged = (verdicts.c.item_id == possibles.c.item_id) & (verdicts.c.other_id == possibles.c.other_id)
-    joined = possibles.join(items, items.c.id == possibles.c.item_id)
-    joined = joined.join(_other, _other.c.id == possibles.c.other_id).outerjoin(verdicts, judged)
-    return (
-        sa.select(*_pair_columns(possibles))
-        .select_from(joined)
-        .where(_other.c.collection_id == collection_id)
-    )
-
-
 def _scan(conn: sa.Connection, query: sa.Select[Any]) -> sa.Result[Any]:
     return conn.execute(query.execution_options(yield_per=SCAN_ROWS))
 
 
 def scan_pairs(conn: sa.Connection, collection_id: int, flagged: bool) -> sa.Result[Any]:
-    """The flags, or else the possible pairs, that have no verdict."""
-    pairs = _flag_pairs(collection_id) if flagged else _possible_pairs(collection_id)
-    return _scan(conn, pairs.where(verdicts.c.is_duplicate.is_(None)))
+    """The two ids, the two text keys and the probability of every flag, or else of every possible pair."""
+    table, other_id = (flags, clusters.c.canonical_id) if flagged else (possibles, possibles.c.other_id)
+    joined = (flags.join(clusters) if flagged else possibles).join(items, items.c.id == table.c.item_id)
+    query = sa.select(table.c.item_id, other_id, items.c.text_key, _other.c.text_key, table.c.probability)
+    query = query.select_from(joined.join(_other, _other.c.id == other_id))
+    # Adding 0 keeps SQLite from starting at the items, of which most are in no pair.
+    return _scan(conn, query.where(items.c.collection_id + 0 == collection_id))
 
 
-def unjudged_pair(conn: sa.Connection, collection_id: int, item_id: int, other_id: int) -> sa.Row[Any] | None:
-    for table, pairs in ((flags, _flag_pairs(collection_id)), (possibles, _possible_pairs(collection_id))):
-        query = pairs.add_columns(
-            table.c.reason, table.c.model_version, sa.literal(table is flags).label("flagged")
-        )
-        query = query.where(
-            table.c.item_id == item_id, _other.c.id == other_id, verdicts.c.is_duplicate.is_(None)
-        )
-        if found := conn.execute(query).first():
-            return found
-    return None
+def listing(conn: sa.Connection, item_id: int, other_id: int) -> sa.Row[Any] | None:
+    """The pair's flag, or else its row among the possible pairs."""
+
+    def described(table: sa.Table, standing: str) -> sa.Select[Any]:
+        scores = (table.c.probability, table.c.reason, table.c.model_version)
+        return sa.select(sa.literal(standing).label("standing"), *scores).where(table.c.item_id == item_id)
+
+    flag = described(flags, "flagged").join_from(flags, clusters).where(clusters.c.canonical_id == other_id)
+    possible = described(possibles, "possible").where(possibles.c.other_id == other_id)
+    return conn.execute(flag).first() or conn.execute(possible).first()
 
 
 def scan_members(conn: sa.Connection, collection_id: int) -> sa.Result[Any]:

@@ -41,6 +41,15 @@ def tally(conn: sa.Connection, collection_id: int, origin: str) -> dict[int, tup
     return {version: (right, judged) for version, right, judged in rows}
 
 
+def answers(
+    conn: sa.Connection, collection_id: int, origins: Sequence[str], model_version: int
+) -> Sequence[sa.Row[Any]]:
+    """The probability that this version gave each judged pair, and the verdict."""
+    query = sa.select(reviews.c.probability, reviews.c.is_duplicate).where(reviews.c.origin.in_(origins))
+    own = (reviews.c.collection_id == collection_id) & (reviews.c.model_version == model_version)
+    return conn.execute(query.where(own)).all()
+
+
 def verdict_on(conn: sa.Connection, item_id: int, other_id: int) -> bool | None:
     pair = (verdicts.c.item_id == item_id) & (verdicts.c.other_id == other_id)
     return conn.scalar(sa.select(verdicts.c.is_duplicate).where(pair))

@@ -209,8 +209,9 @@ reviews = numbered(
     required("is_duplicate", sa.Boolean),
     required("origin", sa.Text),
     required("model_version", sa.Integer),
+    required("probability", sa.Double),
+    required("texts", sa.BigInteger),  # the XOR of the two text keys
     required("reviewer", sa.Text),
-    required("revision", sa.BigInteger),
     required("reviewed_at", UtcTime),
     sa.Index("reviews_by_reviewer", "collection_id", "reviewer", "id"),
     sa.Index("reviews_by_origin", "collection_id", "origin", "model_version"),

@@ -2,36 +2,44 @@
 
 import numpy as np
 
-# How far from the threshold, in log-odds, a pair is still likely to be asked.
+from models.training.logistic import fit_logistic
+
+# How far from an even chance, in log-odds, a pair is still likely to be asked.
 WIDTH = 1.0
 # How much less likely each further pair around one item is.
 CROWDING = 2.0
+_STIFFNESS = np.array([8.0, 1.0])  # A few verdicts may shift the model's odds, but hardly flatten them.
+
+
+def expected_log_odds(
+    probabilities: np.ndarray, threshold: float, judged: np.ndarray, answers: np.ndarray
+) -> np.ndarray:
+    """That a reviewer says "same". The odds are even at the threshold, until answers show otherwise.
+
+    `judged` holds the model's probabilities of the pairs that were answered.
+    """
+    terms = np.column_stack([_log_odds(judged), np.ones(len(judged))])
+    prior = np.array([1, -_log_odds(np.array(threshold))])
+    slope, shift = fit_logistic(terms, answers, np.ones(len(judged)), prior, _STIFFNESS)
+    return slope * _log_odds(probabilities) + shift
 
 
 def teaching_order(
-    probabilities: np.ndarray, threshold: float, anchors: np.ndarray, random: np.random.Generator
+    log_odds: np.ndarray, weights: np.ndarray, anchors: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """A random order of the pairs that favours those near the threshold, and spreads over their anchors.
+    """A random order of the pairs that favours doubtful ones, and spreads over their anchors.
 
-    Pairs with one anchor, such as the flags of a cluster, teach much the same thing.
+    A pair of a sample has the weight of all that it stands for. Pairs with one anchor, such as the flags of
+    a cluster, teach much the same thing.
     """
-    distance = (_log_odds(probabilities) - _log_odds(np.float64(threshold))) / WIDTH
     # Sorting by log-weight plus Gumbel noise draws by weight without replacement.
-    merit = random.gumbel(size=len(distance)) - distance**2 / 2
+    merit = random.gumbel(size=len(log_odds)) + np.log(weights) - (log_odds / WIDTH) ** 2 / 2
     grouped = np.lexsort((-merit, anchors))
     place = np.arange(len(grouped)) - np.searchsorted(anchors[grouped], anchors[grouped])
     merit[grouped] -= CROWDING * np.log1p(place)
     return np.argsort(-merit)
 
 
-def wilson_interval(right: int, judged: int) -> tuple[float, float]:
-    """The 95% interval of a share, sound also for few answers and for shares near 1."""
-    z_squared = 1.96**2
-    centre = right + z_squared / 2
-    reach = (z_squared * (right * (judged - right) / judged + z_squared / 4)) ** 0.5
-    return max((centre - reach) / (judged + z_squared), 0), min((centre + reach) / (judged + z_squared), 1)
-
-
-def _log_odds(probabilities: np.ndarray | np.float64) -> np.ndarray:
-    bounded = np.clip(probabilities, 0.001, 0.999)
+def _log_odds(probabilities: np.ndarray) -> np.ndarray:
+    bounded = np.clip(probabilities, 0.0001, 0.9999)
     return np.log(bounded / (1 - bounded))

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import compress
+from itertools import islice
 
 import sqlalchemy as sa
 
 from db import published
 from models.text import fold
 
-MAX_WORDS = 8
+MOST_FOUND = 1_000
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,18 @@ class ClusterIndex:
     texts: list[str]
 
     def search(self, query: str) -> list[int]:
-        """The clusters that hold every word of the query, the largest first."""
-        ids, texts = self.ids, self.texts
-        for word in sorted(set(_searchable(query).split()), key=len, reverse=True)[:MAX_WORDS]:
-            holds = [word in text for text in texts]
-            ids, texts = list(compress(ids, holds)), list(compress(texts, holds))
-        return ids
+        """The largest clusters that hold every word of the query."""
+        words = sorted(set(_searchable(query).split()), key=len, reverse=True)
+        if not words:
+            return self.ids
+        # The longest word is most likely the rarest, and so spares most texts the other words.
+        rarest, *others = words
+        found = (
+            cluster_id
+            for cluster_id, text in zip(self.ids, self.texts, strict=True)
+            if rarest in text and all(map(text.__contains__, others))
+        )
+        return list(islice(found, MOST_FOUND))
 
 
 def index_clusters(conn: sa.Connection, collection_id: int) -> ClusterIndex:

@@ -1,17 +1,21 @@
 """The pairs that are open for review, in the two orders in which they are asked."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from db import collections, published, reviews
-from models.teaching import teaching_order
-from worker.keys import scope_key
+from db import collections, items, published, reviews
+from models.lookalikes import POSSIBLE_SHARE
+from models.teaching import expected_log_odds, teaching_order
+from worker.graph import read_links
+from worker.segments import GRAPH, Segments
+from worker.settings import Settings
 
 AUDIT, UNCERTAIN = "audit", "uncertain"
-PILE_SIZE = 20_000
+PILE_SIZE = 10_000
+MOST_UNLIKELY = 5_000
+# `texts` is the XOR of the two keys: it names the pair of texts in either order, and in any scope.
 _ROW = np.dtype([("item", "i8"), ("other", "i8"), ("texts", "i8"), ("probability", "f8")])
 
 
@@ -20,36 +24,83 @@ class Pair(NamedTuple):
     other_id: int
 
 
-@dataclass(frozen=True)
-class Deck:
-    # By origin. A pile is an ordered set: pairs leave it as they turn out to have been judged.
-    piles: dict[str, dict[Pair, None]]
+class Card(NamedTuple):
+    """A pair as a run scored it."""
+
+    pair: Pair
+    origin: str
+    texts: int
+    probability: float
+    model_version: int
 
 
-def shuffle_deck(conn: sa.Connection, collection_id: int, random: np.random.Generator) -> Deck:
+# A pile for each origin. Cards leave it as they turn out to have been judged.
+Deck = dict[str, dict[Pair, Card]]
+
+
+def shuffle_deck(
+    conn: sa.Connection, collection_id: int, settings: Settings, random: np.random.Generator
+) -> Deck:
     """Reads every flag and possible pair, so a server keeps the result."""
-    labelled = np.fromiter(
-        (left ^ right for left, right in reviews.labelled_hashes(conn, collection_id)), "i8"
+    collection = collections.get(conn, collection_id)
+    version, threshold = collection.published_version, collection.published_threshold
+    if version is None:
+        return {AUDIT: {}, UNCERTAIN: {}}
+    flags, possibles = (
+        np.fromiter(
+            ((a, b, x ^ y, p) for a, b, x, y, p in published.scan_pairs(conn, collection_id, flagged)), _ROW
+        )
+        for flagged in (True, False)
     )
-    flags = _open_pairs(conn, collection_id, labelled, flagged=True)
-    pairs = np.concatenate([flags, _open_pairs(conn, collection_id, labelled, flagged=False)])
-    threshold = collections.get(conn, collection_id).published_threshold or 0.5
-    teaching = teaching_order(pairs["probability"], threshold, pairs["other"], random)
-    return Deck({AUDIT: _pile(flags, random.permutation(len(flags))), UNCERTAIN: _pile(pairs, teaching)})
+    unlikely, weight = _sample_unlikely(Segments(conn, settings, collection_id), threshold, random)
+    pairs = np.concatenate([flags, possibles, unlikely])
+    places = _open_places(conn, collection_id, pairs["texts"])
+
+    answered = np.array(reviews.answers(conn, collection_id, (AUDIT, UNCERTAIN), version), float).reshape(
+        -1, 2
+    )
+    log_odds = expected_log_odds(pairs["probability"][places], threshold, *answered.T)
+    weights = np.where(places < len(flags) + len(possibles), 1, weight)
+    orders = {
+        AUDIT: random.permutation(places[places < len(flags)]),
+        UNCERTAIN: places[teaching_order(log_odds, weights, pairs["other"][places], random)],
+    }
+    return {
+        origin: {
+            Pair(item, other): Card(Pair(item, other), origin, texts, probability, version)
+            for item, other, texts, probability in pairs[order[:PILE_SIZE]].tolist()
+        }
+        for origin, order in orders.items()
+    }
 
 
-def hashes_of(pair: sa.Row) -> tuple[int, int]:
-    return pair.text_key ^ scope_key(pair.scope), pair.other_key ^ scope_key(pair.scope)
+def _open_places(conn: sa.Connection, collection_id: int, texts: np.ndarray) -> np.ndarray:
+    """The first place of each pair of different texts that has no label."""
+    labelled = np.fromiter((one ^ other for one, other in reviews.labelled_hashes(conn, collection_id)), "i8")
+    distinct, places = np.unique(texts, return_index=True)
+    return places[(distinct != 0) & ~np.isin(distinct, labelled)]
 
 
-def _open_pairs(conn: sa.Connection, collection_id: int, labelled: np.ndarray, flagged: bool) -> np.ndarray:
-    """One pair of items for each pair of different texts that has no label."""
-    # XOR names a pair of texts in either order, and cancels the scope that both keys hold.
-    rows = published.scan_pairs(conn, collection_id, flagged)
-    pairs = np.fromiter(((item, other, a ^ b, p) for item, other, a, b, p, _ in rows), _ROW)
-    pairs = pairs[np.unique(pairs["texts"], return_index=True)[1]]
-    return pairs[(pairs["texts"] != 0) & ~np.isin(pairs["texts"], labelled)]
+def _sample_unlikely(
+    segments: Segments, threshold: float, random: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """Scored pairs that no view lists, and how many each stands for.
 
-
-def _pile(pairs: np.ndarray, order: np.ndarray) -> dict[Pair, None]:
-    return dict.fromkeys(Pair(item, other) for item, other, *_ in pairs[order[:PILE_SIZE]].tolist())
+    Nearly all that a cautious model lists are duplicates, and one trained on those alone flags everything.
+    """
+    graph = segments.of(GRAPH)
+    if not graph:
+        return np.empty(0, _ROW), 1
+    sizes = np.array([segment.size for segment in graph])
+    chosen = graph[random.choice(len(graph), p=sizes / sizes.sum())]
+    links = read_links(segments, graph, segments.keys([chosen]))
+    links = links[links["probability"] < threshold * POSSIBLE_SHARE]
+    drawn = random.permutation(links)[:MOST_UNLIKELY]
+    stored = items.by_keys(segments.conn, segments.collection_id, np.r_[drawn["key"], drawn["other"]], 2**62)
+    ids = {key: item_id for item_id, key in reversed(stored)}
+    rows = [
+        (max(ids[key], ids[other]), min(ids[key], ids[other]), key ^ other, probability)
+        for key, other, probability in drawn.tolist()
+        if key in ids and other in ids
+    ]
+    return np.array(rows, _ROW), sizes.sum() / chosen.size * max(len(links) / MOST_UNLIKELY, 1)

@@ -4,29 +4,35 @@ import threading
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from db import published, reviews
-from worker.review_deck import AUDIT, UNCERTAIN, Deck, Pair, hashes_of
+from worker.review_deck import AUDIT, UNCERTAIN, Card, Deck, Pair
+from worker.reviewing import label_on
 
 HOLD_SECONDS = 15 * 60
 FORGET_SECONDS = 24 * 3600
 REMEMBERED_ITEMS = 16
 LOOK_AHEAD = 200
+UNLISTED = "too unlike to be listed; asked so that the model learns where duplicates end"
 
 
 class Question(NamedTuple):
-    origin: str
-    pair: sa.Row[Any]
+    card: Card
+    item: sa.Row[Any]
+    other: sa.Row[Any]
+    standing: str  # flagged, possible or unlikely
+    reason: str
 
 
 @dataclass
 class _Reviewer:
     seen_at: float = 0
-    held: tuple[Pair, str] | None = None
-    skipped: dict[Pair, str] = field(default_factory=dict)
+    held: Card | None = None
+    skipped: dict[Pair, Card] = field(default_factory=dict)
     skips_in_a_row: int = 0
     recent_items: deque[int] = field(default_factory=lambda: deque(maxlen=REMEMBERED_ITEMS))
 
@@ -43,30 +49,30 @@ class ReviewQueue:
         """The pair that this reviewer holds, until it is judged or skipped, and then the next."""
         with self._lock:
             reviewer = self._reviewer(name)
-            if reviewer.held and (question := self._if_open(conn, *reviewer.held)):
+            if reviewer.held and (question := self._if_open(conn, reviewer.held)):
                 return question
             reviewer.held = None
             self._asked += 1
             audit_first = int(self._asked * self._audit_share) > int((self._asked - 1) * self._audit_share)
             for origin in (AUDIT, UNCERTAIN) if audit_first else (UNCERTAIN, AUDIT):
                 while pair := self._choose(deck, origin, reviewer):
-                    if question := self._if_open(conn, pair, origin):
-                        reviewer.held = pair, origin
+                    if question := self._if_open(conn, deck[origin][pair]):
+                        reviewer.held = question.card
                         reviewer.recent_items.extend(pair)
                         return question
-                    del deck.piles[origin][pair]
+                    del deck[origin][pair]
             return None
 
     def answered(self, name: str) -> None:
         with self._lock:
             self._reviewer(name).skips_in_a_row = 0
 
-    def skip(self, name: str, pair: Pair, origin: str) -> None:
+    def skip(self, name: str, card: Card) -> None:
         with self._lock:
             reviewer = self._reviewer(name)
-            reviewer.skips_in_a_row += pair not in reviewer.skipped
-            reviewer.skipped[pair] = origin
-            if reviewer.held and reviewer.held[0] == pair:
+            reviewer.skips_in_a_row += card.pair not in reviewer.skipped
+            reviewer.skipped[card.pair] = card
+            if reviewer.held and reviewer.held.pair == card.pair:
                 reviewer.held = None
 
     def skips(self, name: str) -> tuple[int, int]:
@@ -80,20 +86,20 @@ class ReviewQueue:
             reviewer = self._reviewer(name)
             if reviewer.skips_in_a_row:
                 reviewer.skips_in_a_row -= 1
-                self._hand_back(reviewer, *reviewer.skipped.popitem())
+                self._hand_back(reviewer, reviewer.skipped.popitem()[1])
 
     def forget_skips(self, name: str) -> None:
         with self._lock:
             reviewer = self._reviewer(name)
             reviewer.skipped, reviewer.skips_in_a_row = {}, 0
 
-    def ask_again(self, name: str, pair: Pair, origin: str) -> None:
+    def ask_again(self, name: str, card: Card) -> None:
         with self._lock:
-            self._hand_back(self._reviewer(name), pair, origin)
+            self._hand_back(self._reviewer(name), card)
 
-    def _hand_back(self, reviewer: _Reviewer, pair: Pair, origin: str) -> None:
-        if pair not in self._held():
-            reviewer.held = pair, origin
+    def _hand_back(self, reviewer: _Reviewer, card: Card) -> None:
+        if card.pair not in self._held():
+            reviewer.held = card
 
     def _reviewer(self, name: str) -> _Reviewer:
         moment = time.monotonic()
@@ -107,23 +113,31 @@ class ReviewQueue:
         return reviewer
 
     def _held(self) -> set[Pair]:
-        return {reviewer.held[0] for reviewer in self._reviewers.values() if reviewer.held}
+        return {reviewer.held.pair for reviewer in self._reviewers.values() if reviewer.held}
 
     def _choose(self, deck: Deck, origin: str, reviewer: _Reviewer) -> Pair | None:
         """The audit takes the first free pair: passing over a large cluster would bias it."""
-        held = self._held()
-        free = (pair for pair in deck.piles[origin] if pair not in held and pair not in reviewer.skipped)
-        recent = set(reviewer.recent_items)
+        held, recent = self._held(), set(reviewer.recent_items)
+        free = (pair for pair in deck[origin] if pair not in held and pair not in reviewer.skipped)
         first = next(free, None)
         if first is None or origin == AUDIT or recent.isdisjoint(first):
             return first
-        return next(
-            (pair for _, pair in zip(range(LOOK_AHEAD), free, strict=False) if recent.isdisjoint(pair)), first
-        )
+        return next(filter(recent.isdisjoint, islice(free, LOOK_AHEAD)), first)
 
-    def _if_open(self, conn: sa.Connection, pair: Pair, origin: str) -> Question | None:
+    def _if_open(self, conn: sa.Connection, card: Card) -> Question | None:
         """The deck may be older than the last verdict, edit or run."""
-        row = published.unjudged_pair(conn, self._collection_id, *pair)
-        if row is None or (origin == AUDIT and not row.flagged):
+        found = published.items_by_id(conn, self._collection_id, card.pair)
+        if len(found) < 2:
             return None
-        return None if reviews.label_on(conn, self._collection_id, *hashes_of(row)) else Question(origin, row)
+        item, other = (found[item_id] for item_id in card.pair)
+        if item.text_key ^ other.text_key != card.texts or item.scope != other.scope:
+            return None
+        if label_on(conn, item, other) or reviews.verdict_on(conn, *card.pair) is not None:
+            return None
+        listed = published.listing(conn, *card.pair)
+        if card.origin == AUDIT and not (listed and listed.standing == "flagged"):
+            return None
+        if listed is None:
+            return Question(card, item, other, "unlikely", UNLISTED)
+        card = card._replace(probability=listed.probability, model_version=listed.model_version)
+        return Question(card, item, other, listed.standing, listed.reason)

@@ -1,6 +1,5 @@
 """What a reviewer's answers do: they become labels and verdicts, and enough of them queue a retrain."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,7 +8,7 @@ from db import collections, jobs, published, reviews
 from worker import labelling, verdicts
 from worker.errors import Refused
 from worker.keys import scope_key
-from worker.review_deck import AUDIT, UNCERTAIN, Pair
+from worker.review_deck import AUDIT, UNCERTAIN, Card, Pair
 
 CLUSTER = "cluster"
 
@@ -18,66 +17,69 @@ class Outdated(Refused):
     """The reviewer answered about something that has changed since it was shown."""
 
 
-def fingerprint(item: sa.Row[Any], other: sa.Row[Any]) -> str:
-    """Changes when either text does."""
-    return f"{item.text_key}:{other.text_key}"
+def card_of(item: sa.Row[Any], other: sa.Row[Any], origin: str, scored: sa.Row[Any]) -> Card:
+    texts = item.text_key ^ other.text_key
+    return Card(Pair(item.id, other.id), origin, texts, scored.probability, scored.model_version)
 
 
-def items_as_shown(conn: sa.Connection, collection_id: int, pair: Pair, shown: str) -> list[sa.Row[Any]]:
+def label_on(conn: sa.Connection, item: sa.Row[Any], other: sa.Row[Any]) -> sa.Row[Any] | None:
+    return reviews.label_on(
+        conn, item.collection_id, *(row.text_key ^ scope_key(row.scope) for row in (item, other))
+    )
+
+
+def items_as_shown(conn: sa.Connection, collection_id: int, card: Card) -> list[sa.Row[Any]]:
     """Take the collection's lock, and give the two items if they still have the texts that were shown."""
     collections.lock(conn, collection_id)
-    found = published.items_by_id(conn, collection_id, pair)
-    if len(found) < 2 or fingerprint(found[pair.item_id], found[pair.other_id]) != shown:
-        raise Outdated("one of the two items was edited or deleted meanwhile, so nothing was recorded.")
-    return [found[pair.item_id], found[pair.other_id]]
+    found = published.items_by_id(conn, collection_id, card.pair)
+    shown = [found[item_id] for item_id in card.pair if len(found) == 2]
+    if not shown or shown[0].text_key ^ shown[1].text_key != card.texts:
+        raise Outdated("one of the two items was edited or deleted meanwhile, so nothing has changed.")
+    return shown
 
 
-def judge(
-    conn: sa.Connection,
-    item: sa.Row[Any],
-    other: sa.Row[Any],
-    is_duplicate: bool,
-    origin: str,
-    model_version: int,
-    reviewer: str,
-) -> None:
+def judge(conn: sa.Connection, collection_id: int, card: Card, is_duplicate: bool, reviewer: str) -> None:
     """The first verdict on a pair stands."""
-    earlier = reviews.verdict_on(conn, item.id, other.id)
+    item, other = items_as_shown(conn, collection_id, card)
+    earlier = reviews.verdict_on(conn, *card.pair)
     if earlier == is_duplicate:
         return
-    if earlier is not None or not _record(
-        conn, [(item, model_version)], other, is_duplicate, origin, reviewer
-    ):
+    if earlier is not None or not _record(conn, {card: item}, other, is_duplicate, card.origin, reviewer):
         raise Outdated("this pair was judged the other way meanwhile, and that verdict stands.")
 
 
-def clear_verdict(conn: sa.Connection, item: sa.Row[Any], other: sa.Row[Any]) -> None:
+def clear_verdict(conn: sa.Connection, collection_id: int, card: Card) -> None:
     """For a reviewer who has seen the verdict, whoever gave it, and means to replace it."""
-    hashes = (row.text_key ^ scope_key(row.scope) for row in (item, other))
-    label = reviews.label_on(conn, item.collection_id, *hashes)
-    reviews.forget(conn, item.collection_id, item.id, other.id)
+    item, other = items_as_shown(conn, collection_id, card)
+    label = label_on(conn, item, other)
+    reviews.forget(conn, collection_id, *card.pair)
     _withdraw(conn, item, other, label.labelled_by if label else "")
 
 
 def confirm_cluster(conn: sa.Connection, collection_id: int, cluster: sa.Row[Any], reviewer: str) -> None:
-    flags = [flag for flag in published.members(conn, cluster.id) if not flag.confirmed]
-    found = published.items_by_id(
-        conn, collection_id, [cluster.canonical_id, *(flag.item_id for flag in flags)]
-    )
-    members = [(found[flag.item_id], flag.model_version) for flag in flags]
-    _record(conn, members, found[cluster.canonical_id], True, CLUSTER, reviewer)
+    flags = {flag.item_id: flag for flag in published.members(conn, cluster.id) if not flag.confirmed}
+    found = published.items_by_id(conn, collection_id, [cluster.canonical_id, *flags])
+    canonical = found.pop(cluster.canonical_id)
+    members = {card_of(item, canonical, CLUSTER, flags[item.id]): item for item in found.values()}
+    _record(conn, members, canonical, True, CLUSTER, reviewer)
 
 
-def undo(conn: sa.Connection, collection_id: int, reviewer: str, review_id: int) -> sa.Row[Any] | None:
-    """Take back one of the reviewer's own verdicts, and give its record."""
+def undo(conn: sa.Connection, collection_id: int, reviewer: str, review_id: int) -> Card | None:
+    """Take back one of the reviewer's own verdicts."""
     collections.lock(conn, collection_id)
     review = reviews.take_back(conn, collection_id, reviewer, review_id)
-    if review is not None:
-        found = published.items_by_id(conn, collection_id, [review.item_id, review.other_id])
-        if len(found) < 2 or any(item.revision > review.revision for item in found.values()):
-            raise Outdated("one of the two items has since been edited or deleted, so the label stays.")
-        _withdraw(conn, found[review.item_id], found[review.other_id], reviewer)
-    return review
+    if review is None:
+        return None
+    card = Card(
+        Pair(review.item_id, review.other_id),
+        review.origin,
+        review.texts,
+        review.probability,
+        review.model_version,
+    )
+    item, other = items_as_shown(conn, collection_id, card)
+    _withdraw(conn, item, other, reviewer)
+    return card
 
 
 def verdicts_since_retrain(conn: sa.Connection, collection_id: int) -> int:
@@ -89,30 +91,30 @@ def verdicts_since_retrain(conn: sa.Connection, collection_id: int) -> int:
 
 def _record(
     conn: sa.Connection,
-    members: Sequence[tuple[sa.Row[Any], int]],
+    members: dict[Card, sa.Row[Any]],
     other: sa.Row[Any],
     is_duplicate: bool,
     origin: str,
     reviewer: str,
 ) -> int:
-    """Judge these items, each with the version that scored it, against one other. Gives how many took."""
-    pairs = [(item.external_id, other.external_id, is_duplicate) for item, _ in members]
-    if labelling.label_items(conn, other.collection_id, pairs, origin, reviewer).overruled:
-        members = [
-            member for member in members if reviews.verdict_on(conn, member[0].id, other.id) == is_duplicate
-        ]
-    if members:
+    """Judge these items against one other. Gives how many of the verdicts stand."""
+    pairs = [(item.external_id, other.external_id, is_duplicate) for item in members.values()]
+    overruled = labelling.label_items(conn, other.collection_id, pairs, origin, reviewer).overruled
+    rows = [
+        {**pair._asdict(), "texts": texts, "probability": probability, "model_version": version}
+        for pair, _, texts, probability, version in members
+        if not overruled or reviews.verdict_on(conn, *pair) == is_duplicate
+    ]
+    if rows:
         reviews.add(
             conn,
-            [{"item_id": item.id, "model_version": version} for item, version in members],
+            rows,
             collection_id=other.collection_id,
-            other_id=other.id,
             is_duplicate=is_duplicate,
             origin=origin,
             reviewer=reviewer,
-            revision=collections.get(conn, other.collection_id).revision,
         )
-    return len(members)
+    return len(rows)
 
 
 def _withdraw(conn: sa.Connection, item: sa.Row[Any], other: sa.Row[Any], by: str) -> None:

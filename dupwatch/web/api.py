@@ -31,13 +31,11 @@ def check(site: TheSite, sent: messages.Check) -> messages.Matches:
     """The stored items that a new text would duplicate. The text is not stored."""
     with site.store.read() as conn:
         collection = _collection(conn, site, sent.collection)
-    found = (
-        site.watched(collection)
-        .checker()
-        .check(join_text(sent.text, sent.body or None), sent.scope, sent.limit)
-    )
-    matches = [messages.Match.model_validate(match, from_attributes=True) for match in found]
-    return messages.Matches(duplicate=any(match.flagged for match in matches), matches=matches)
+    checker = site.watched(collection).checker()
+    found = checker.check(join_text(sent.text, sent.body or None), sent.scope, sent.limit)
+    matches = [messages.Match(**match._asdict()) for match in found]
+    duplicate = any(match.flagged for match in matches)
+    return messages.Matches(duplicate=duplicate, complete=checker.complete, matches=matches)
 
 
 @router.post("/items", summary="Add or update items", status_code=202, dependencies=WRITES)

@@ -63,6 +63,7 @@ class Match(BaseModel):
 
 class Matches(BaseModel):
     duplicate: bool = Field(description="Whether any match is flagged.")
+    complete: bool = Field(description="False while many new items wait for a run, and go unsearched.")
     matches: list[Match] = Field(description="The likeliest first.")
 
 

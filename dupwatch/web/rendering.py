@@ -35,8 +35,8 @@ _templates.filters.update(
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    collection = values.setdefault("collection", None)
-    name = collection.name if collection else request.query_params.get("collection")
+    values.setdefault("collection", None)
+    name = getattr(request.state, "collection", None)
 
     def link(path: str, **query: Any) -> str:
         """An address within the collection in view."""

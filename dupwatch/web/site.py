@@ -35,7 +35,7 @@ class Watched:
         snapshot = partial(Snapshot, site.store, collection.id, site.background)
         self.totals = snapshot(counts.totals)
         self.clusters = snapshot(index_clusters)
-        self.deck = snapshot(partial(shuffle_deck, random=np.random.default_rng()))
+        self.deck = snapshot(partial(shuffle_deck, settings=site.settings, random=np.random.default_rng()))
         self.queue = ReviewQueue(collection.id, site.settings.server.audit_share)
         self._checker: Checker | None = None
         self._loading = threading.Lock()

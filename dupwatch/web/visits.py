@@ -86,6 +86,7 @@ def _visit(request: Request, site: TheSite, collection: str | None = None) -> Vi
     if collection is not None and collection not in every:
         raise NotFound(f"there is no collection named {collection!r}.")
     chosen = every.get(collection or site.default_collection) or next(iter(every.values()))
+    request.state.collection = chosen.name  # for the links of this page, or of an error page
     key = request.cookies.get(REVIEWER_COOKIE, "")
     return Visit(
         request, site, chosen, list(every), key if re.fullmatch("[0-9a-f]{16}", key) else secrets.token_hex(8)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dupwatch.web.differences import mark_differences
-from models.teaching import teaching_order, wilson_interval
+from models.teaching import expected_log_odds, teaching_order
 
 
 @pytest.mark.parametrize(
@@ -34,20 +34,22 @@ def test_marking_loses_no_character(left, right):
 
 
 def test_the_order_favours_doubtful_pairs():
-    random = np.random.default_rng(0)
-    probabilities = np.repeat([0.55, 0.999], 500)
-    order = teaching_order(probabilities, 0.5, np.arange(1000), random)
+    order = teaching_order(np.repeat([0.2, 7], 500), np.ones(1000), np.arange(1000), np.random.default_rng(0))
     assert sorted(order) == list(range(1000))
     assert (order[:100] < 500).mean() > 0.8
 
 
 def test_the_order_does_not_dwell_on_a_cluster():
     anchors = np.concatenate([np.zeros(900, int), np.arange(1, 101)])
-    order = teaching_order(np.full(1000, 0.5), 0.5, anchors, np.random.default_rng(0))
+    order = teaching_order(np.zeros(1000), np.ones(1000), anchors, np.random.default_rng(0))
     assert (anchors[order[:50]] == 0).mean() < 0.4
 
 
-def test_the_interval_holds_the_true_precision_about_95_times_in_100():
-    rights = np.random.default_rng(0).binomial(40, 0.9, size=2000)
-    intervals = [wilson_interval(int(right), 40) for right in rights]
-    assert 0.92 < np.mean([low <= 0.9 <= high for low, high in intervals]) < 0.98
+def test_doubt_starts_at_the_threshold_and_moves_to_where_reviewers_change_their_answer():
+    grid = np.linspace(0.01, 0.99, 99)
+
+    def most_doubtful(judged):
+        return grid[np.abs(expected_log_odds(grid, 0.6, judged, judged > 0.1)).argmin()]
+
+    assert most_doubtful(np.empty(0)) == pytest.approx(0.6)
+    assert most_doubtful(grid) < 0.2

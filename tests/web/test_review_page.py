@@ -48,7 +48,9 @@ def test_two_reviewers_share_out_every_pair_of_different_texts(published, serve)
                 asked.append(ids_of(published, question))
                 reviewer.answer(question, "same")
 
-    assert sorted(asked) == sorted((r.item_id, r.duplicate_of) for r in rows if r.text != r.duplicate_of_text)
+    assert len(asked) == len(set(map(frozenset, asked)))
+    assert set(asked) > {(row.item_id, row.duplicate_of) for row in rows if row.text != row.duplicate_of_text}
+    assert all(ITEMS[item] != ITEMS[other] for item, other in asked)
     assert "Nothing is left" in reviewers[0].open("/review")
 
 

@@ -22,6 +22,7 @@ ITEMS = {
     "korean2": "비밀번호를 어떻게 재설정 하나요",
     "plan1": "How much does the plan cost for 10 users?",
     "plan2": "How much does the plan cost for 100 users?",
+    "unlike": "Who may see that my password was changed by an administrator?",
     "alone": "Which trees grow best in clay?",
 }
 

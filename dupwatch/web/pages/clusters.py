@@ -10,9 +10,10 @@ from fastapi.responses import Response
 from db import collections, published
 from dupwatch.terminal import shorten
 from dupwatch.web.differences import mark_differences
-from dupwatch.web.pages.review import SHOWN_CHARACTERS, ShownPair, after_verdicts
+from dupwatch.web.pages.review import SHOWN_CHARACTERS, ShownCard, after_verdicts
 from dupwatch.web.visits import WRITES, NotFound, PageNumber, RowId, TheVisit, Visit
 from worker import reviewing, verdicts
+from worker.cluster_index import MOST_FOUND
 from worker.keys import join_text
 
 PAGE_SIZE = 25
@@ -21,7 +22,7 @@ MEMBER_CHARACTERS = 600
 router = APIRouter()
 
 
-class ShownMember(ShownPair):
+class ShownMember(ShownCard):
     confirmed: bool
 
 
@@ -33,8 +34,15 @@ def search(visit: TheVisit, q: Annotated[str, Query(max_length=200)] = "", page:
     with visit.site.store.read() as conn:
         shown = ids[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
         clusters = published.cluster_summaries(conn, visit.collection.id, shown)
-    total = len(ids) - len(shown) + len(clusters)
-    return visit.page("clusters.html", clusters=clusters, total=total, q=q, page=page, pages=pages)
+    return visit.page(
+        "clusters.html",
+        clusters=clusters,
+        total=len(ids) - len(shown) + len(clusters),
+        has_more=bool(q) and len(ids) == MOST_FOUND,
+        q=q,
+        page=page,
+        pages=pages,
+    )
 
 
 @router.get("/clusters/{cluster_id}")
@@ -73,18 +81,17 @@ def confirm(visit: TheVisit, cluster_id: RowId, members: Annotated[str, Form()])
 @router.post("/clusters/{cluster_id}/remove", dependencies=WRITES)
 def remove(visit: TheVisit, cluster_id: RowId, form: Annotated[ShownMember, Form()]) -> Response:
     with visit.site.store.write() as conn:
-        item, canonical = reviewing.items_as_shown(conn, visit.collection.id, form.pair, form.texts)
         if form.confirmed:
-            reviewing.clear_verdict(conn, item, canonical)
-        reviewing.judge(conn, item, canonical, False, reviewing.CLUSTER, form.model_version, visit.reviewer)
+            reviewing.clear_verdict(conn, visit.collection.id, form.card)
+        reviewing.judge(conn, visit.collection.id, form.card, False, visit.reviewer)
     after_verdicts(visit)
     return _back_to(visit, cluster_id)
 
 
 @router.post("/clusters/{cluster_id}/canonical", dependencies=WRITES)
-def make_canonical(visit: TheVisit, cluster_id: RowId, form: Annotated[ShownPair, Form()]) -> Response:
+def make_canonical(visit: TheVisit, cluster_id: RowId, form: Annotated[ShownCard, Form()]) -> Response:
     with visit.site.store.write() as conn:
-        item, _ = reviewing.items_as_shown(conn, visit.collection.id, form.pair, form.texts)
+        item, _ = reviewing.items_as_shown(conn, visit.collection.id, form.card)
         verdicts.choose_canonical(conn, visit.site.settings, visit.collection.id, item.id)
     return _back_to(visit, cluster_id)
 
@@ -117,4 +124,9 @@ def _member(flag: sa.Row[Any], item: sa.Row[Any], canonical: sa.Row[Any]) -> dic
         for row in (canonical, item)
     )
     _, parts = mark_differences(*texts)
-    return {"flag": flag, "item": item, "parts": parts, "fingerprint": reviewing.fingerprint(item, canonical)}
+    return {
+        "flag": flag,
+        "item": item,
+        "parts": parts,
+        "card": reviewing.card_of(item, canonical, reviewing.CLUSTER, flag),
+    }

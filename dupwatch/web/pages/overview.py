@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 from fastapi import APIRouter
 from fastapi.responses import Response
@@ -9,7 +10,7 @@ from fastapi.responses import Response
 from db import jobs, published, reviews
 from dupwatch.web.dispatch import REQUESTED_BY, queue_dedup
 from dupwatch.web.visits import WRITES, RowId, TheVisit
-from models.teaching import wilson_interval
+from models.training.calibration import lowest_share
 from scheduler.health import problems
 from worker import submit
 from worker.reports import job_report
@@ -31,9 +32,14 @@ class Audit(NamedTuple):
 def audits(conn: sa.Connection, collection_id: int) -> dict[int, Audit]:
     """By model version. Only flags that were drawn at random count."""
     return {
-        version: Audit(judged, right / judged, *wilson_interval(right, judged))
+        version: Audit(judged, right / judged, *_interval(right, judged))
         for version, (right, judged) in reviews.tally(conn, collection_id, AUDIT).items()
     }
+
+
+def _interval(right: int, judged: int) -> tuple[float, float]:
+    least_right, least_wrong = lowest_share(np.array([right, judged - right]), np.array(judged)).clip(0, 1)
+    return least_right, 1 - least_wrong
 
 
 def latest_jobs(

@@ -11,7 +11,8 @@ router = APIRouter()
 
 
 @router.get("/docs")
-def show(request: Request) -> Response:
+def show(request: Request, collection: str | None = None) -> Response:
+    request.state.collection = collection
     return render(request, "reference.html", document=request.app.openapi(), type_name=_type_name)
 
 

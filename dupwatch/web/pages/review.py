@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form
 from fastapi.responses import Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from db import collections, jobs, published, reviews
 from dupwatch.web.differences import mark_differences
@@ -12,7 +12,7 @@ from dupwatch.web.dispatch import queue_retrain
 from dupwatch.web.visits import WRITES, RowId, TheVisit, Version, Visit
 from worker import reviewing
 from worker.keys import join_text
-from worker.review_deck import Pair
+from worker.review_deck import Card, Pair
 from worker.review_queue import Question
 
 SHOWN_CHARACTERS = 10_000
@@ -21,22 +21,24 @@ HISTORY = 5
 router = APIRouter()
 
 
-class ShownPair(BaseModel):
+class ShownCard(BaseModel):
+    """A form carries its card, so that an answer outlasts a restart."""
+
     item_id: RowId
     other_id: RowId
-    texts: str
+    origin: Literal["audit", "uncertain", "cluster"]
+    texts: int
+    probability: float = Field(ge=0, le=1)
     model_version: Version
 
     @property
-    def pair(self) -> Pair:
-        return Pair(self.item_id, self.other_id)
+    def card(self) -> Card:
+        return Card(
+            Pair(self.item_id, self.other_id), self.origin, self.texts, self.probability, self.model_version
+        )
 
 
-class Asked(ShownPair):
-    origin: Literal["audit", "uncertain"]
-
-
-class Answer(Asked):
+class Answer(ShownCard):
     answer: Literal["same", "different"]
 
 
@@ -44,45 +46,36 @@ class Answer(Asked):
 def show(visit: TheVisit) -> Response:
     collection_id = visit.collection.id
     question = _ask(visit, fresh=False) or _ask(visit, fresh=True)
+    skipped, skips_in_a_row = visit.watched.queue.skips(visit.reviewer)
     with visit.site.store.read() as conn:
         history = reviews.latest(conn, collection_id, visit.reviewer, HISTORY)
-        pairs = [*history, question.pair] if question else history
-        items = published.items_by_id(
-            conn, collection_id, [id for row in pairs for id in (row.item_id, row.other_id)]
+        judged = [item_id for row in history for item_id in (row.item_id, row.other_id)]
+        return visit.page(
+            "review.html",
+            question=question,
+            sides=question and _sides(question),
+            shown_characters=SHOWN_CHARACTERS,
+            history=history,
+            items=published.items_by_id(conn, collection_id, judged),
+            skipped=skipped,
+            skips_in_a_row=skips_in_a_row,
+            new_verdicts=reviewing.verdicts_since_retrain(conn, collection_id),
+            retrain_after=visit.site.settings.server.retrain_after,
+            retraining=jobs.recent(conn, collection_id, "retrain", jobs.UNFINISHED, limit=1),
         )
-        new_verdicts = reviewing.verdicts_since_retrain(conn, collection_id)
-        retraining = jobs.recent(conn, collection_id, "retrain", jobs.UNFINISHED, limit=1)
-    if question and not {question.pair.item_id, question.pair.other_id} <= items.keys():
-        return visit.go_to("/review")
-    skipped, skips_in_a_row = visit.watched.queue.skips(visit.reviewer)
-    return visit.page(
-        "review.html",
-        question=question,
-        **(_side_by_side(items[question.pair.item_id], items[question.pair.other_id]) if question else {}),
-        history=history,
-        items=items,
-        skipped=skipped,
-        skips_in_a_row=skips_in_a_row,
-        new_verdicts=new_verdicts,
-        retrain_after=visit.site.settings.server.retrain_after,
-        retraining=retraining,
-    )
 
 
 @router.post("/review", dependencies=WRITES)
 def answer(visit: TheVisit, form: Annotated[Answer, Form()]) -> Response:
     with visit.site.store.write() as conn:
-        item, other = reviewing.items_as_shown(conn, visit.collection.id, form.pair, form.texts)
-        reviewing.judge(
-            conn, item, other, form.answer == "same", form.origin, form.model_version, visit.reviewer
-        )
+        reviewing.judge(conn, visit.collection.id, form.card, form.answer == "same", visit.reviewer)
     after_verdicts(visit)
     return visit.go_to("/review")
 
 
 @router.post("/review/skip")
-def skip(visit: TheVisit, form: Annotated[Asked, Form()]) -> Response:
-    visit.watched.queue.skip(visit.reviewer, form.pair, form.origin)
+def skip(visit: TheVisit, form: Annotated[ShownCard, Form()]) -> Response:
+    visit.watched.queue.skip(visit.reviewer, form.card)
     return visit.go_to("/review")
 
 
@@ -98,9 +91,9 @@ def undo(visit: TheVisit, review_id: Annotated[RowId | None, Form()] = None) -> 
         visit.watched.queue.undo_skip(visit.reviewer)
         return visit.go_to("/review")
     with visit.site.store.write() as conn:
-        review = reviewing.undo(conn, visit.collection.id, visit.reviewer, review_id)
-    if review is not None and review.origin != reviewing.CLUSTER:
-        visit.watched.queue.ask_again(visit.reviewer, Pair(review.item_id, review.other_id), review.origin)
+        card = reviewing.undo(conn, visit.collection.id, visit.reviewer, review_id)
+    if card is not None and card.origin != reviewing.CLUSTER:
+        visit.watched.queue.ask_again(visit.reviewer, card)
     return visit.go_to("/review")
 
 
@@ -122,15 +115,11 @@ def _ask(visit: Visit, fresh: bool) -> Question | None:
         return visit.watched.queue.ask(conn, deck, visit.reviewer)
 
 
-def _side_by_side(item: Any, other: Any) -> dict[str, Any]:
-    texts = [join_text(row.title, row.body) for row in (item, other)]
+def _sides(question: Question) -> list[dict[str, Any]]:
+    items = (question.item, question.other)
+    texts = [join_text(item.title, item.body) for item in items]
     marked = mark_differences(*(text[:SHOWN_CHARACTERS] for text in texts))
-    sides = [
-        {"item": row, "parts": parts, "length": len(text)}
-        for row, parts, text in zip((item, other), marked, texts, strict=True)
+    return [
+        {"item": item, "parts": parts, "length": len(text)}
+        for item, parts, text in zip(items, marked, texts, strict=True)
     ]
-    return {
-        "sides": sides,
-        "fingerprint": reviewing.fingerprint(item, other),
-        "shown_characters": SHOWN_CHARACTERS,
-    }
