@@ -14,7 +14,7 @@ from models.runtime import Runtime
 from models.tables import Tables
 from models.vectors import quantise, unit
 
-_RULES = "3"  # Change it with anything that changes a vector: cleaning, language, n-grams, the mix.
+_RULES = "4"  # Change it with anything that changes a vector: cleaning, language, n-grams, the mix.
 _TEXTS_AT_ONCE = 16_384
 _NGRAM_TEXTS_AT_ONCE = 512
 
@@ -88,18 +88,26 @@ def _titles(texts: list[str]) -> tuple[np.ndarray, list[str], np.ndarray]:
     return np.array(titled, np.intp), [texts[row].partition("\n")[0] for row in titled], weights
 
 
-def _meaning_rows(texts: list[str], encoder: Encoder, runtime: Runtime) -> np.ndarray:
-    titled, titles, weights = _titles(texts)
-    rows = encoder.encode(texts + titles, runtime)
-    rows[titled] = unit(rows[titled] + weights[:, None] * rows[len(texts) :])
-    return rows[: len(texts)]
+def _meaning_rows(texts: list[str], encoder: Encoder, tables: Tables, runtime: Runtime) -> np.ndarray:
+    rows = encoder.encode(texts, runtime)
+
+    def add(places: np.ndarray, versions: list[str], weights: np.ndarray) -> None:
+        if versions:
+            rows[places] = unit(rows[places] + weights[:, None] * encoder.encode(versions, runtime))
+
+    # A typo hardly moves a long text.
+    respelt = [tables.respeller.respell(text) if len(text) <= _LONG[0] else text for text in texts]
+    changed = np.flatnonzero(list(map(str.__ne__, texts, respelt)))
+    add(changed, [respelt[row] for row in changed], np.ones(len(changed)))
+    add(*_titles(texts))
+    return rows
 
 
 def _mixed(texts: list[str], mix: Mix, encoder: Encoder, tables: Tables, runtime: Runtime) -> np.ndarray:
     rows = np.zeros((len(texts), encoder.dimensions), np.float32)
     known = np.flatnonzero(mix.meaning > 0)
     if len(known):
-        rows[known] = _meaning_rows([texts[row] for row in known.tolist()], encoder, runtime)
+        rows[known] = _meaning_rows([texts[row] for row in known.tolist()], encoder, tables, runtime)
     common = unit(np.where(np.bitwise_count(np.arange(encoder.dimensions)) % 2, 1, -1)[None])
     spelt = np.flatnonzero(mix.spelling > 0)
     for start in range(0, len(spelt), _NGRAM_TEXTS_AT_ONCE):

@@ -17,6 +17,7 @@ from models.cleaning import clean, learn_boilerplate
 from models.language import ENGLISH, language_of
 from models.lexicon import Lexicon, unpack
 from models.ngrams import BUCKETS, ngram_counts
+from models.respelling import Respeller
 
 # The most characters that each table is learnt from.
 _FOR_BOILERPLATE = 1_000_000
@@ -49,6 +50,10 @@ class Tables:
     def ngram_idf(self) -> np.ndarray:
         texts = self.ngram_counts[-1] + _FEWEST_FOR_NGRAMS
         return np.log(texts / (self.ngram_counts[:-1] + 1)).astype(np.float32) + 0.1
+
+    @cached_property
+    def respeller(self) -> Respeller:
+        return Respeller(self.known_words)
 
     @cached_property
     def cleaning_digest(self) -> str:

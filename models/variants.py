@@ -27,7 +27,7 @@ def variants(
         for scorer in (Prefix.similarity, OSA.distance, Indel.distance, Hamming.distance)
     )
     equally_long = shorter == longer
-    one_is_wrong = known.any(axis=0) & ~familiar.all(axis=0)
+    one_is_wrong = np.where(shorter >= 8, familiar, known).any(axis=0) & ~familiar.all(axis=0)
     replaced = equally_long & (changed == 1)  # As in alkane and alkene, so it takes more to be a typo.
     slipped = (edits <= 1) | (equally_long & (indels == 2) & (shorter >= 5))
     typo = np.where(replaced, one_is_wrong & (shorter >= 5), slipped & (longer >= 4))

@@ -135,7 +135,7 @@ def role_and_stem(word: str, known_words: frozenset[str]) -> tuple[Role, str]:
         return Role.NUMBER, _THOUSANDS.sub("", word).rstrip("stndrh").replace("k", "000")
     if lowered in _SYMBOL_WORDS or not (word[0].isalpha() or word >= _FIRST_PICTURE or is_unspaced(word)):
         return Role.SYMBOL, _SYMBOL_WORDS.get(lowered, word)
-    return Role.CONTENT, word if _CASED_UNIT.fullmatch(word) else _uninflected(lowered, known_words)
+    return Role.CONTENT, word if _CASED_UNIT.fullmatch(word) else uninflected(lowered, known_words)
 
 
 def _tokens(chunk: str, in_formula: bool) -> list[str]:
@@ -156,7 +156,7 @@ def _expanded(token: str) -> list[str]:
     return [word, _CLITICS[clitic]] if clitic in _CLITICS else [token]
 
 
-def _uninflected(word: str, known_words: frozenset[str]) -> str:
+def uninflected(word: str, known_words: frozenset[str]) -> str:
     if word in ("better", "best"):
         return "good"
     if len(word) <= 3:
@@ -175,7 +175,7 @@ def _uninflected(word: str, known_words: frozenset[str]) -> str:
         return word
     base = next((base for base in bases if len(base) > 2 and base in known_words), None)
     if base:
-        return _uninflected(base, known_words) if word.endswith("s") and base != word else base
+        return uninflected(base, known_words) if word.endswith("s") and base != word else base
     return word if word in known_words else word.removesuffix("s")
 
 

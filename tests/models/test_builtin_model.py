@@ -131,6 +131,25 @@ def test_a_flag_says_what_is_the_same(model, one, other, reason):
     assert said == reason
 
 
+def test_a_typo_is_found_among_closer_neighbours(encoder):
+    devices = [
+        "router",
+        "laptop",
+        "phone",
+        "tablet",
+        "bank",
+        "email",
+        "wifi",
+        "admin",
+        "modem",
+        "work",
+        "game",
+    ]
+    rivals = [f"How {verb} I reset my {device} password?" for device in devices for verb in ("do", "can")]
+    canonical = run(encoder, ["How do I reset my password?", *rivals, "how do i reset my pasword"])
+    assert [row for row, first in enumerate(canonical) if first == 0] == [0, len(rivals) + 1]
+
+
 def test_texts_that_the_encoder_cannot_read_match_by_spelling_only(encoder):
     texts = [
         "ฉันจะเปลี่ยนรหัสผ่านได้อย่างไร",
