@@ -10,14 +10,9 @@ the stores are kept, and a later call reuses their labels and vectors.
 """
 
 import argparse
-import io
 import json
 import os
-import shutil
-import subprocess
-import sys
 import tempfile
-import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,109 +21,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import average_precision_score
 from sklearn.neighbors import NearestNeighbors
 
+from benchmarks.install import COLUMNS, Install, Result
 from models.linkage import components
-from models.measures import bootstrap, group_counts, measures_of, pair_f1, recall_at_precision
 from models.text import fold
-from tests.driving import COMMAND, ROOT, dupwatch
-
-COLUMNS = ["question1", "question2", "is_duplicate"]
-LOOKALIKES = ROOT / "tests" / "models" / "lookalikes.csv"
-TARGET, STRIDE, MOST_RUNS = 0.75, 0.08, 6
-Result = dict[str, Any]
-
-
-class Install:
-    """A folder with a store of its own."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        folder.mkdir(parents=True, exist_ok=True)
-
-    def copy(self, folder: Path) -> "Install":
-        shutil.rmtree(folder, ignore_errors=True)
-        return Install(shutil.copytree(self.folder, folder))
-
-    def run(self, *arguments: Any, **variables: str) -> str:
-        return dupwatch(*arguments, cwd=self.folder, env=os.environ | variables).stdout
-
-    def file(self, table: pd.DataFrame) -> Path:
-        table.to_parquet(self.folder / "input.parquet", index=False)
-        return self.folder / "input.parquet"
-
-    def timed(self, *arguments: Any) -> Result:
-        started = time.monotonic()
-        command = [COMMAND, *map(str, arguments), "--json"]
-        with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE) as process:
-            assert process.stdout is not None
-            output = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"dupwatch {arguments[0]} failed")
-        seconds = {"seconds": time.monotonic() - started, "cpu_seconds": usage.ru_utime + usage.ru_stime}
-        return json.loads(output) | seconds | {"peak_gb": usage.ru_maxrss / 2**20}
-
-    def retrain(self, *options: Any) -> Result:
-        """The new version is measured even if the gate turns it down, so it is activated by hand."""
-        result = self.timed("retrain", *options)
-        self.run("models", "activate", result["version"])
-        return result
-
-    def canonical(self, items: pd.DataFrame) -> np.ndarray:
-        self.run("export", "flags.parquet")
-        flags = pd.read_parquet(self.folder / "flags.parquet")
-        ids, canonical = pd.Index(items.id.astype(str)), np.arange(len(items))
-        canonical[ids.get_indexer(flags.item_id)] = ids.get_indexer(flags.duplicate_of)
-        return canonical
-
-    def on_items(self, items: pd.DataFrame, threshold: float, sweep: bool) -> Result:
-        """At the model's own threshold, then at others until two of them straddle a precision of 0.75."""
-        self.run("ingest", self.file(items.drop(columns="true_group")))
-        groups, timing = items.true_group.to_numpy(), self.timed("dedup")
-        canonical = self.canonical(items)
-        counts = group_counts(canonical, groups)
-        result: Result = measures_of(counts)._asdict() | {
-            "f_half_interval": bootstrap(lambda rows: measures_of(rows).f_half, counts),
-            "pair_f1": pair_f1(canonical, groups),
-            "dedup_seconds": timing["seconds"],
-            "texts_encoded": timing["texts_encoded"],
-        }
-        runs, too_low = [counts], result["precision"] < TARGET
-        while sweep and (measures_of(runs[-1]).precision < TARGET) == too_low and len(runs) < MOST_RUNS:
-            threshold = (
-                min(threshold + STRIDE, (1 + threshold) / 2) if too_low else max(threshold - STRIDE, 0.05)
-            )
-            self.run("dedup", DUPWATCH_THRESHOLD=str(threshold))
-            runs.append(group_counts(self.canonical(items), groups))
-        if sweep:
-            result |= {
-                "r_at_75": _recall_at_target(*runs),
-                "r_at_75_interval": bootstrap(_recall_at_target, *runs),
-            }
-        return result
-
-    def scored(self, pairs: pd.DataFrame) -> pd.DataFrame:
-        return pd.read_csv(io.StringIO(self.run("score", self.file(pairs[COLUMNS[:2]]))))
-
-    def on_pairs(self, pairs: pd.DataFrame) -> Result:
-        scored, truth = self.scored(pairs), pairs.is_duplicate.to_numpy() == 1
-        by_score = pd.Series(np.where(truth, 1, -1)).groupby(-scored.probability).sum()
-        return {
-            "average_precision": average_precision_score(truth, scored.probability),
-            "accuracy_at_best_cut": ((~truth).sum() + max(by_score.cumsum().max(), 0)) / len(truth),
-            "accuracy_at_threshold": (scored.flagged == truth).mean(),
-        }
-
-    def lookalikes_missed(self) -> list[str]:
-        cases = pd.read_csv(LOOKALIKES)
-        return cases.kind[self.scored(cases).flagged != cases.is_duplicate].tolist()
-
-
-def _recall_at_target(*runs: np.ndarray) -> float:
-    precisions, recalls, _ = np.transpose([measures_of(counts) for counts in runs])
-    return recall_at_precision(precisions, recalls, TARGET)
 
 
 def _key(text: str) -> str:
