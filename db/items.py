@@ -71,9 +71,10 @@ def texts(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> dict[
     return dict(conn.execute(query.order_by(items.c.id.desc())).all())
 
 
-def scopes(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> dict[int, str]:
-    query = _picked(conn, collection_id, items.c.text_key, keys, items.c.text_key, items.c.scope)
-    return dict(conn.execute(query).all())
+def scoped_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> dict[int, tuple[str, str]]:
+    """Like `texts`, each after its scope."""
+    query = _picked(conn, collection_id, items.c.text_key, keys, items.c.text_key, items.c.scope, TEXT)
+    return {key: (scope, text) for key, scope, text in conn.execute(query.order_by(items.c.id.desc())).all()}
 
 
 def sample_texts(conn: sa.Connection, collection_id: int, size: int) -> list[str]:

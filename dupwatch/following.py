@@ -13,6 +13,7 @@ from worker.errors import Failed, Refused
 from worker.inline import POLL_SECONDS, run_job
 from worker.runner import Runner
 from worker.settings import Settings
+from worker.spare_cores import spare_cores
 from worker.submit import existing_job
 from worker.webhook import announce
 
@@ -43,7 +44,8 @@ def follow(settings: Settings, store: Store, job_id: int) -> dict[str, Any]:
     runner = Runner(store, settings)
     with showing_progress(runner, job_id):
         if settings.broker_url is None:
-            run_job(runner, job_id)
+            with spare_cores(settings, store, job_id):
+                run_job(runner, job_id)
         job = _ended(store, job_id)
     if settings.broker_url is None and (fault := announce(settings, store)):
         note(f"The webhook failed ({fault}). A later command will call it again.")

@@ -15,6 +15,7 @@ from worker import versions
 from worker.arrays import contains, key_set, records
 from worker.errors import Refused
 from worker.flagging import DECIMALS, IDENTICAL
+from worker.graph import embed_texts
 from worker.indexing import Part, read_part, vector_segments
 from worker.keys import join_text, scope_key, text_key
 from worker.reading.values import BadValue, as_text, is_blank
@@ -146,20 +147,12 @@ class Checker:
     def _encode_pending(self, collection_id: int, model: Model, keys: np.ndarray, known: Part | None) -> Part:
         fresh = keys if known is None else keys[~contains(key_set(known.keys), keys)]
         with self._store.read() as conn:
-            texts, scope_names = (
-                items.texts(conn, collection_id, fresh),
-                items.scopes(conn, collection_id, fresh),
-            )
-        vectors, _ = model.embed(list(texts.values()), self._settings.runtime())
-        columns = [
-            np.fromiter(texts, np.int64),
-            np.fromiter((scope_key(scope_names[key]) for key in texts), np.int64),
-            vectors,
-        ]
+            texts = items.scoped_texts(conn, collection_id, fresh)
+        rows, _ = embed_texts(model, texts, self._settings.runtime())
         if known is not None:
-            kept = contains(keys, known.keys)
-            columns = [np.concatenate([old[kept], new]) for old, new in zip(known[:3], columns, strict=True)]
-        keys, scopes, vectors = columns
+            earlier = records(key=known.keys, scope=known.scopes, vector=known.vectors)
+            rows = np.concatenate([earlier[contains(keys, known.keys)], rows])
+        keys, scopes, vectors = (np.ascontiguousarray(rows[name]) for name in ("key", "scope", "vector"))
         return Part(keys, scopes, vectors, Index(vectors, scopes))
 
 

@@ -7,8 +7,10 @@ import numpy as np
 from db import items
 from models.corpus import Corpus
 from models.model import Model
+from models.runtime import Runtime
 from models.search import NEIGHBOURS as LIST_LENGTH
 from worker.arrays import contains, key_set, records
+from worker.keys import scope_key
 from worker.segments import VECTORS, Segment, Segments
 
 
@@ -71,3 +73,12 @@ def merge_lists(lists: np.ndarray, neighbours: np.ndarray, similarities: np.ndar
     best = np.argsort(-values, axis=1, kind="stable")[:, :LIST_LENGTH]  # NaN sorts last
     lists["similarities"] = np.take_along_axis(values, best, axis=1)
     lists["neighbours"] = np.take_along_axis(keys, best, axis=1) * ~np.isnan(lists["similarities"])
+
+
+def embed_texts(
+    model: Model, texts: dict[int, tuple[str, str]], runtime: Runtime
+) -> tuple[np.ndarray, np.ndarray]:
+    """From `items.scoped_texts` to rows as VECTORS has them, and each one's place in `vector_versions`."""
+    vectors, versions = model.embed([text for _, text in texts.values()], runtime)
+    scopes = np.fromiter((scope_key(scope) for scope, _ in texts.values()), np.int64)
+    return records(key=np.fromiter(texts, np.int64), scope=scopes, vector=vectors), versions

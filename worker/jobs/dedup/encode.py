@@ -3,9 +3,9 @@
 import numpy as np
 
 from db import collections, items
-from worker.arrays import contains, key_set, records
+from worker.arrays import contains, key_set
+from worker.graph import embed_texts
 from worker.jobs.dedup.run import Run
-from worker.keys import scope_key
 from worker.segments import SEGMENT_ROWS, VECTORS
 from worker.step import Step
 
@@ -25,13 +25,8 @@ def encode(step: Step) -> None:
 def _encode_part(run: Run, keys: np.ndarray) -> None:
     collection_id = run.step.collection_id
     with run.step.store.read() as conn:
-        texts, scopes = items.texts(conn, collection_id, keys), items.scopes(conn, collection_id, keys)
-    vectors, versions = run.model.embed(list(texts.values()), run.runtime)
-    rows = records(
-        key=np.fromiter(texts, np.int64),
-        scope=np.fromiter((scope_key(scopes[key]) for key in texts), np.int64),
-        vector=vectors,
-    )
+        texts = items.scoped_texts(conn, collection_id, keys)
+    rows, versions = embed_texts(run.model, texts, run.runtime)
     with run.step.checkpoint() as conn:
         # A text that was deleted meanwhile must not get its vector back.
         collections.lock(conn, collection_id)

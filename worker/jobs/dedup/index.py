@@ -48,7 +48,7 @@ def index(step: Step) -> None:
         run.save(conn, "queries", queries_in_order)
         run.save(conn, "query scopes", key_set(scopes[places]))
         run.save(conn, "recall sample", queries[:RECALL_SAMPLE])  # keys are hashes, so these are random
-        run.fan_out(conn, "dedup.search", run.split(queries_in_order))
+        run.fan_out(conn, "dedup.search", run.split(queries_in_order), threaded=True)
         step.then(conn, "dedup.gather")
 
 

@@ -8,7 +8,7 @@ from db import collections, items, registry, reports
 from worker.step import Step
 
 # Used only to warn of a long run: a rough rate for short texts on one core.
-TRANSFORMER_TEXTS_PER_SECOND = 1500
+TRANSFORMER_TEXTS_PER_SECOND = 1300
 LONG_RUN_SECONDS = 120
 
 
@@ -83,15 +83,17 @@ def _plan_work(step: Step) -> None:
 
         run.save(conn, "touched", key_set(changed, stale))
         run.save(conn, "encoded", np.array(len(unencoded)))
-        run.fan_out(conn, "dedup.encode", run.split(unencoded), **_notice(step, version, len(unencoded)))
+        transformer = version.encoder != "fast"
+        notice = _long_run_notice(step, len(unencoded)) if transformer else None
+        run.fan_out(conn, "dedup.encode", run.split(unencoded), transformer, notice=notice)
         step.then(conn, "dedup.index")
 
 
-def _notice(step: Step, version: sa.Row[Any], texts: int) -> dict[str, str]:
+def _long_run_notice(step: Step, texts: int) -> str | None:
     seconds = texts / TRANSFORMER_TEXTS_PER_SECOND / step.settings.threads
-    if version.encoder == "fast" or seconds < LONG_RUN_SECONDS:
-        return {}
-    return {
-        "notice": f"Encoding {texts:,} texts will take roughly {seconds / 60:.0f} minutes here, once."
+    if seconds < LONG_RUN_SECONDS:
+        return None
+    return (
+        f"Encoding {texts:,} texts will take roughly {seconds / 60:.0f} minutes here, once."
         " `dupwatch run FILE --encoder fast` is several times quicker, and finds somewhat fewer duplicates."
-    }
+    )

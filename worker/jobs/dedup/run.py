@@ -18,6 +18,7 @@ from worker.step import Step
 
 FEWEST_SHARDS = 8
 SMALLEST_SHARD = 8192
+WORTH_ANOTHER_PROCESS = 3 * SMALLEST_SHARD
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,14 @@ class Run:
         size = self.shard_size(len(keys))
         return [keys[start : start + size] for start in range(0, len(keys), size)]
 
-    def fan_out(self, conn: sa.Connection, kind: str, shards: list[np.ndarray], **params: Any) -> None:
-        """Add a phase with a step for each array of keys."""
+    def fan_out(
+        self, conn: sa.Connection, kind: str, shards: list[np.ndarray], threaded: bool = False, **params: Any
+    ) -> None:
+        """Add a phase with a step for each array of keys. `threaded` work uses all cores by itself."""
         for number, keys in enumerate(shards):
             self.save(conn, f"{kind}/{number}", np.sort(keys))
+        if not threaded and sum(map(len, shards)) >= WORTH_ANOTHER_PROCESS:
+            params["one_core"] = True
         self.step.then(conn, kind, [{"shard": number, **params} for number in range(len(shards))])
 
     def shard(self, conn: sa.Connection) -> np.ndarray:
