@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from benchmarks.install import Install, Result, measured
 
 from benchmarks.exactness import flags_kept
+from benchmarks.install import Install, Result, measured
 from models.linkage import components
 from models.measures import bootstrap, group_counts, measures_of, pair_f1, recall_at_precision
 

@@ -19,8 +19,8 @@ from pathlib import Path
 import httpx
 import pandas as pd
 import sqlalchemy as sa
-from benchmarks.install import COLUMNS, Install
 
+from benchmarks.install import COLUMNS, Install
 from tests.driving import COMMAND
 from tests.queue.fleet import Fleet
 from tests.servers import Postgres, Redis

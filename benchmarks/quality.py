@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from benchmarks.install import LOOKALIKES, Install, Result
 
+from benchmarks.install import LOOKALIKES, Install, Result
 from models.measures import bootstrap, flag_measures, group_counts, measures_of, pair_f1
 from worker.checking import Checker
 from worker.keys import join_text

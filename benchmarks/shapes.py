@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from benchmarks.install import Install, Result
 
+from benchmarks.install import Install, Result
 from tests.servers import Postgres
 
 

@@ -52,7 +52,7 @@ def stored_time(conn: sa.Connection, moment: datetime) -> str:
     return plain if conn.dialect.name == "sqlite" else f"{plain}+00"
 
 
-def fetch_blob(conn: sa.Connection, query: sa.Select[Any]) -> bytes | None:
+def fetch_blob(conn: sa.Connection, query: sa.Select) -> bytes | None:
     """One large value. PostgreSQL would send it as hexadecimal text unless asked otherwise."""
     if conn.dialect.name == "sqlite":
         return conn.scalar(query)

@@ -40,7 +40,7 @@ def of_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None
     )
 
 
-def members(conn: sa.Connection, cluster_ids: Iterable[int]) -> Sequence[sa.Row[Any]]:
+def members(conn: sa.Connection, cluster_ids: Iterable[int]) -> Sequence[sa.Row]:
     """The flagged items of these clusters, each with its canonical item."""
     canonical = items.alias()
     query = (

@@ -10,15 +10,15 @@ from db.bulk import insert_rows, insert_unless_present
 from db.schema import collections, stale_texts
 
 
-def find(conn: sa.Connection, name: str) -> sa.Row[Any] | None:
+def find(conn: sa.Connection, name: str) -> sa.Row | None:
     return conn.execute(collections.select().where(collections.c.name == name)).first()
 
 
-def get(conn: sa.Connection, collection_id: int) -> sa.Row[Any]:
+def get(conn: sa.Connection, collection_id: int) -> sa.Row:
     return conn.execute(collections.select().where(collections.c.id == collection_id)).one()
 
 
-def every(conn: sa.Connection) -> Sequence[sa.Row[Any]]:
+def every(conn: sa.Connection) -> Sequence[sa.Row]:
     return conn.execute(collections.select().order_by(collections.c.name)).all()
 
 
@@ -29,7 +29,7 @@ def ensure(conn: sa.Connection, name: str) -> int:
     return found.id
 
 
-def lock(conn: sa.Connection, collection_id: int) -> sa.Row[Any]:
+def lock(conn: sa.Connection, collection_id: int) -> sa.Row:
     """Hold off every other change to the collection until the transaction ends."""
     query = collections.select().where(collections.c.id == collection_id)
     return conn.execute(query.with_for_update(key_share=True)).one()

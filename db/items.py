@@ -22,13 +22,13 @@ NEW_COLUMNS = (
 )
 
 
-def _of(collection_id: int, *columns: Any) -> sa.Select[Any]:
+def _of(collection_id: int, *columns: Any) -> sa.Select:
     return sa.select(*columns).where(items.c.collection_id == collection_id)
 
 
 def _picked(
     conn: sa.Connection, collection_id: int, column: sa.Column[Any], values: Iterable[Any], *columns: Any
-) -> sa.Select[Any]:
+) -> sa.Select:
     # "+ 0" keeps a planner with no statistics from walking the whole collection by its own index.
     return sa.select(*columns).where(among(conn, column, values), items.c.collection_id + 0 == collection_id)
 
@@ -37,31 +37,29 @@ def count(conn: sa.Connection, collection_id: int) -> int:
     return conn.execute(_of(collection_id, sa.func.count())).scalar_one()
 
 
-def scan(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row[Any]]:
+def scan(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
     """Every item's id, text key and scope, oldest first."""
     query = _of(collection_id, items.c.id, items.c.text_key, items.c.scope)
     return conn.execute(query.order_by(items.c.created_at, items.c.id)).all()
 
 
-def by_external_ids(conn: sa.Connection, collection_id: int, ids: Iterable[str]) -> Sequence[sa.Row[Any]]:
+def by_external_ids(conn: sa.Connection, collection_id: int, ids: Iterable[str]) -> Sequence[sa.Row]:
     return conn.execute(_picked(conn, collection_id, items.c.external_id, ids, items)).all()
 
 
-def by_ids(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> Sequence[sa.Row[Any]]:
+def by_ids(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> Sequence[sa.Row]:
     """In the order in which a cluster picks its canonical item."""
     query = _picked(conn, collection_id, items.c.id, ids, items.c.id, items.c.text_key)
     return conn.execute(_by_preference(query)).all()
 
 
-def by_keys(
-    conn: sa.Connection, collection_id: int, keys: Iterable[int], revision: int
-) -> Sequence[sa.Row[Any]]:
+def by_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int], revision: int) -> Sequence[sa.Row]:
     """The ids and keys of the items that had these texts at that revision, ordered as in `by_ids`."""
     query = _picked(conn, collection_id, items.c.text_key, keys, items.c.id, items.c.text_key)
     return conn.execute(_by_preference(query.where(items.c.revision + 0 <= revision))).all()
 
 
-def _by_preference(query: sa.Select[Any]) -> sa.Select[Any]:
+def _by_preference(query: sa.Select) -> sa.Select:
     return query.order_by(items.c.chosen.desc(), items.c.created_at, items.c.id)
 
 

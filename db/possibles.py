@@ -11,7 +11,7 @@ from db.schema import items, possibles
 COLUMNS = ("item_id", "other_id", "probability", "reason", "model_version", "run_id")
 
 
-def of_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None) -> Sequence[sa.Row[Any]]:
+def of_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None) -> Sequence[sa.Row]:
     """The pairs of the items that have these texts, or else all: the item's text key, then COLUMNS."""
     query = sa.select(items.c.text_key, *(possibles.c[name] for name in COLUMNS))
     query = query.join_from(items, possibles, possibles.c.item_id == items.c.id)

@@ -31,14 +31,14 @@ POSSIBLE = _view("possible_duplicates", f"{_PAIR} probability reason review_stat
 
 def rows(
     conn: sa.Connection, view: sa.TableClause, collection: str, batch: int
-) -> Iterator[Sequence[sa.Row[Any]]]:
+) -> Iterator[Sequence[sa.Row]]:
     """A whole view in batches, with the duplicates of one item next to each other."""
     group = view.c.cluster_id if view is FLAGGED else view.c.duplicate_of
     query = view.select().where(view.c.collection == collection).order_by(group, view.c.item_id)
     return conn.execute(query, execution_options={"stream_results": True}).partitions(batch)
 
 
-def sample_flags(conn: sa.Connection, collection: str, size: int) -> list[sa.Row[Any]]:
+def sample_flags(conn: sa.Connection, collection: str, size: int) -> list[sa.Row]:
     """Flags from different clusters, with those on differently worded texts first."""
     some = conn.execute(FLAGGED.select().where(FLAGGED.c.collection == collection).limit(200)).all()
     by_reason = {row.reason: row for row in {row.cluster_id: row for row in some}.values()}
@@ -54,7 +54,7 @@ def count_flagged(conn: sa.Connection, collection_id: int) -> int:
     return conn.execute(query).scalar_one()
 
 
-def describe_items(conn: sa.Connection, ids: Iterable[int]) -> dict[int, sa.Row[Any]]:
+def describe_items(conn: sa.Connection, ids: Iterable[int]) -> dict[int, sa.Row]:
     """The user's id, text and cluster of each item."""
     cluster_id = sa.func.coalesce(flags.c.cluster_id, clusters.c.id).label("cluster_id")
     query = (
@@ -69,6 +69,6 @@ def record_run(conn: sa.Connection, job_id: int, counts: dict[str, Any]) -> None
     conn.execute(run_reports.insert().values(job_id=job_id, **counts))
 
 
-def last_run(conn: sa.Connection, collection_id: int) -> sa.Row[Any] | None:
+def last_run(conn: sa.Connection, collection_id: int) -> sa.Row | None:
     query = run_reports.select().join_from(run_reports, jobs).where(jobs.c.collection_id == collection_id)
     return conn.execute(query.order_by(jobs.c.finished_at.desc()).limit(1)).first()

@@ -10,7 +10,7 @@ from db.bulk import among, fetch_blob
 from db.schema import segment_data, segments
 
 
-def every(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row[Any]]:
+def every(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
     """Oldest first, staged ones included."""
     query = segments.select().where(segments.c.collection_id == collection_id)
     return conn.execute(query.order_by(segments.c.id)).all()

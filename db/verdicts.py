@@ -1,7 +1,6 @@
 """What labels say about pairs of stored items."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -30,11 +29,11 @@ def forget_items(conn: sa.Connection, ids: Sequence[int]) -> None:
         conn.execute(verdicts.delete().where(among(conn, end, ids)))
 
 
-def of_items(conn: sa.Connection, ids: Iterable[int]) -> Sequence[sa.Row[Any]]:
+def of_items(conn: sa.Connection, ids: Iterable[int]) -> Sequence[sa.Row]:
     return conn.execute(verdicts.select().where(among(conn, verdicts.c.item_id, ids))).all()
 
 
-def between_texts(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row[Any]]:
+def between_texts(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
     """The two text keys of every "duplicate" verdict within a scope."""
     item, other = items.alias(), items.alias()
     query = (

@@ -1,7 +1,7 @@
 """Finds the stored items that a new text would duplicate. It stores nothing."""
 
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -37,7 +37,7 @@ class Match(NamedTuple):
 
 
 class _Snapshot(NamedTuple):
-    collection: sa.Row[Any]
+    collection: sa.Row
     model: Model
     published: Part
     pending: Part
@@ -131,7 +131,7 @@ class Checker:
             )
         return matches
 
-    def _read_published(self, conn: sa.Connection, collection: sa.Row[Any]) -> tuple[Model, Part]:
+    def _read_published(self, conn: sa.Connection, collection: sa.Row) -> tuple[Model, Part]:
         """The model behind the views, with its vectors. Before the first run, the one it will use."""
         version = registry.find(conn, collection.id, collection.published_version)
         if version is None:
@@ -156,7 +156,7 @@ class Checker:
         return Part(keys, scopes, vectors, Index(vectors, scopes))
 
 
-def _publication(collection: sa.Row[Any]) -> tuple[int, int]:
+def _publication(collection: sa.Row) -> tuple[int, int]:
     return collection.published_version, collection.published_revision
 
 
@@ -171,6 +171,6 @@ def _checked(text: str) -> str:
 
 
 def _nearest(part: Part, vector: np.ndarray, scope: str, count: int) -> np.ndarray:
-    (rows,), (similarities,) = part.index.search(vector, np.array([scope_key(scope)]), count, threads=1)
+    (rows,), (similarities,) = part.searcher.search(vector, np.array([scope_key(scope)]), count, threads=1)
     rows, similarities = rows[rows >= 0], similarities[rows >= 0]
     return records(key=part.keys[rows], vector=part.vectors[rows], similarity=similarities)

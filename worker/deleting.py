@@ -34,9 +34,7 @@ def delete_items(
     return result
 
 
-def remove_items(
-    conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row[Any]]
-) -> None:
+def remove_items(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row]) -> None:
     if rows:
         withdraw(conn, settings, collection_id, rows)
         items.remove(conn, [row.id for row in rows])

@@ -1,7 +1,7 @@
 """Replaces published clusters with new ones, writing only what differs."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -26,7 +26,7 @@ class Pair(NamedTuple):
 def replace_clusters(
     conn: sa.Connection,
     collection_id: int,
-    old: Sequence[sa.Row[Any]],
+    old: Sequence[sa.Row],
     new: Sequence[Pair],
     version: int,
     run_id: int | None,

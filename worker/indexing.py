@@ -26,7 +26,7 @@ class Part(NamedTuple):
     keys: np.ndarray
     scopes: np.ndarray
     vectors: np.ndarray
-    index: Index
+    searcher: Index
 
 
 def layout_version(model: Model, cells: int) -> str:

@@ -97,5 +97,5 @@ class Loader:
         self._replaced_keys.update(row.text_key for row in edited)
 
 
-def _moved(created: datetime | None, row: sa.Row[Any]) -> bool:
+def _moved(created: datetime | None, row: sa.Row) -> bool:
     return created is not None and created.replace(tzinfo=UTC) != row.created_at

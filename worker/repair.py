@@ -4,7 +4,6 @@ The caller holds the collection's lock. The texts involved are left stale, so th
 """
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,9 +14,7 @@ from worker.segments import GRAPH, VECTORS, Segments
 from worker.settings import Settings
 
 
-def withdraw(
-    conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row[Any]]
-) -> None:
+def withdraw(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row]) -> None:
     """Take items out of everything published, before their texts are replaced or deleted."""
     ids = [row.id for row in rows]
     collections.note_change(
@@ -54,7 +51,7 @@ def repair(
     rejected = {row.item_id for row in old if judged.get((row.item_id, row.canonical_id)) is False}
     kept = {(row.item_id, row.canonical_id): Pair(*row[:6]) for row in old}
 
-    canonicals: dict[int, sa.Row[Any]] = {}
+    canonicals: dict[int, sa.Row] = {}
     new, unscored = [], []
     for item in items.by_ids(conn, collection_id, cluster_of.keys() - rejected - set(leaving)):
         canonical = canonicals.setdefault(cluster_of[item.id], item)
@@ -75,9 +72,7 @@ def repair(
     replace_clusters(conn, collection_id, old, new, collection.published_version, run_id=None)
 
 
-def _scored(
-    conn: sa.Connection, settings: Settings, collection: sa.Row[Any], pairs: list[Pair]
-) -> list[Pair]:
+def _scored(conn: sa.Connection, settings: Settings, collection: sa.Row, pairs: list[Pair]) -> list[Pair]:
     # Most edits and deletes need no model, and loading one takes a moment.
     import numpy as np
 

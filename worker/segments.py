@@ -6,7 +6,6 @@ A segment is an array of rows with a `key` field, sorted by it. A later segment'
 import uuid
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -25,7 +24,7 @@ GRAPH = "graph"  # key, neighbours, similarities, probabilities
 SEGMENT_ROWS = 8192
 MOST_SMALL_SEGMENTS = 8
 
-Segment = sa.Row[Any]
+Segment = sa.Row
 
 
 class Segments:

@@ -16,7 +16,7 @@ KEPT_IN_MEMORY = 2
 _loaded: dict[str, Model] = {}
 
 
-def load(conn: sa.Connection, version: sa.Row[Any]) -> Model:
+def load(conn: sa.Connection, version: sa.Row) -> Model:
     model = _loaded.pop(version.artifact_hash, None) or Model.from_bytes(registry.artifact(conn, version))
     _loaded[version.artifact_hash] = model
     for unused in list(_loaded)[:-KEPT_IN_MEMORY]:
@@ -31,7 +31,7 @@ def register(
     verdict: str,
     details: dict[str, Any],
     files: dict[str, bytes] | None = None,
-) -> sa.Row[Any]:
+) -> sa.Row:
     return registry.register(
         conn,
         collection_id,
@@ -51,7 +51,7 @@ def unregistered(texts: list[str], settings: Settings) -> Model:
     return fit_builtin(texts, pretrained("accurate", settings.runtime()), settings.runtime())
 
 
-def ensure_active(step: Step) -> sa.Row[Any]:
+def ensure_active(step: Step) -> sa.Row:
     """The active version. The label-free one is fitted on first use, and as the collection doubles."""
     runtime = step.settings.runtime()
     with step.store.read() as conn:
@@ -74,7 +74,7 @@ def ensure_active(step: Step) -> sa.Row[Any]:
         return version
 
 
-def _outgrown(conn: sa.Connection, version: sa.Row[Any]) -> bool:
+def _outgrown(conn: sa.Connection, version: sa.Row) -> bool:
     if version.kind != "builtin" or collections.get(conn, version.collection_id).model_held:
         return False
     return items.count(conn, version.collection_id) >= max(2 * version.fitted_on, 1)

@@ -40,6 +40,7 @@ def run(
     from db import reports
     from dupwatch.following import carry_out
     from dupwatch.install import open_install, user_name
+    from worker.jobs.retrain.plan import check_request
     from worker.reading.items import read_items
     from worker.staging import submit_ingest
 
@@ -54,6 +55,7 @@ def run(
         sheet,
         date_order,
     )
+    check_request({"encoder": encoder})
     settings, store = open_install()
     ingest_id = submit_ingest(store, collection, read_items(file, reading), user_name(), snapshot, force)
     assert ingest_id is not None
@@ -61,10 +63,11 @@ def run(
     ingested = carry_out(settings, store, ingest_id, wait, as_json) if follows else None
 
     with store.write() as conn:
-        retrain_id = _submit_encoder_change(conn, collection, encoder) if encoder else None
+        retrain_id = encoder and _submit_encoder_change(conn, collection, encoder, then_dedup=not follows)
+    if retrain_id and carry_out(settings, store, retrain_id, wait, as_json) is None:
+        return
+    with store.write() as conn:
         dedup_id = _submit_dedup(conn, settings, collection, full=False)
-    if follows and retrain_id is not None:
-        carry_out(settings, store, retrain_id, wait, as_json)
     result = carry_out(settings, store, dedup_id, wait, as_json)
     if result is None or ingested is None:
         return
@@ -106,7 +109,9 @@ def _submit_dedup(conn: "sa.Connection", settings: "Settings", collection: str, 
     return submit(conn, collection, "dedup", params, user_name())
 
 
-def _submit_encoder_change(conn: "sa.Connection", collection: str, encoder: str) -> int | None:
+def _submit_encoder_change(
+    conn: "sa.Connection", collection: str, encoder: str, then_dedup: bool
+) -> int | None:
     from db import collections, jobs, registry
     from dupwatch.install import user_name
     from worker.submit import submit
@@ -118,4 +123,4 @@ def _submit_encoder_change(conn: "sa.Connection", collection: str, encoder: str)
     # An interrupted run with the old encoder would be finished first, only to be redone.
     for job in jobs.recent(conn, collection_id, "dedup", jobs.UNFINISHED):
         jobs.end(conn, job.id, "cancelled")
-    return submit(conn, collection, "retrain", {"encoder": encoder}, user_name())
+    return submit(conn, collection, "retrain", {"encoder": encoder, "then_dedup": then_dedup}, user_name())

@@ -86,7 +86,12 @@ def ingest(
         )
     else:
         check_source_url(file, reading)
-        params = {"url": file, "query": query, "updated_column": updated_column, "options": asdict(reading)}
+        params: dict[str, Any] = {
+            "url": file,
+            "query": query,
+            "updated_column": updated_column,
+            "options": asdict(reading),
+        }
         params |= {"snapshot": snapshot, "force": force, "then_dedup": then_dedup}
         with store.write() as conn:
             job_id = submit(conn, collection, "ingest", params, user_name())

@@ -13,9 +13,7 @@ from worker.arrays import locate
 class Nodes:
     """Nodes are numbered as their first items come, which must be in order of preference as canonical."""
 
-    def __init__(
-        self, keys: np.ndarray, items: Sequence[sa.Row[Any]], verdicts: Sequence[sa.Row[Any]]
-    ) -> None:
+    def __init__(self, keys: np.ndarray, items: Sequence[sa.Row], verdicts: Sequence[sa.Row]) -> None:
         self._verdicts = verdicts
         parted = {row.item_id for row in verdicts if not row.is_duplicate}
         numbers: dict[Any, int] = {}

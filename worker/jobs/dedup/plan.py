@@ -34,7 +34,7 @@ def report(conn: sa.Connection, step: Step, counts: dict[str, Any]) -> None:
     step.conclude(conn, {"run_id": step.job.id, "candidate_recall": None, **counts})
 
 
-def _threshold(step: Step, version: sa.Row[Any]) -> float:
+def _threshold(step: Step, version: sa.Row) -> float:
     return (
         step.job.params.get("threshold")
         or step.settings.threshold_of(step.job.collection)
@@ -42,7 +42,7 @@ def _threshold(step: Step, version: sa.Row[Any]) -> float:
     )
 
 
-def _must_redo_all(step: Step, collection: sa.Row[Any], version: sa.Row[Any]) -> bool:
+def _must_redo_all(step: Step, collection: sa.Row, version: sa.Row) -> bool:
     published = (collection.published_version, collection.published_threshold)
     return bool(step.job.params.get("full")) or published != (version.version, _threshold(step, version))
 

@@ -25,6 +25,11 @@ def score(step: Step) -> None:
     judged = run.model.judge(corpus, pairs >> 32, pairs & 0xFFFFFFFF, run.runtime)
     probabilities[owners[live], places[live]] = judged[pair_of]
 
-    scored = records(**{name: lists[name] for name in lists.dtype.names}, probabilities=probabilities)
+    scored = records(
+        key=lists["key"],
+        neighbours=lists["neighbours"],
+        similarities=lists["similarities"],
+        probabilities=probabilities,
+    )
     with step.finish() as conn:
         run.segments(conn).add(GRAPH, "", scored, staged=True)

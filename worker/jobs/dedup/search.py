@@ -36,9 +36,9 @@ def search(step: Step) -> None:
         sample = run.load(conn, "recall sample") if step.params["shard"] == 0 else key_set()
     queries, approximate, exact = Queries(run, shard), Queries(run, sample), Queries(run, sample)
     for part in _parts(run):
-        queries.search(part.keys, part.index)
+        queries.search(part.keys, part.searcher)
         if len(sample):
-            approximate.search(part.keys, part.index)
+            approximate.search(part.keys, part.searcher)
             exact.search(part.keys, Index(part.vectors, part.scopes))
     with step.finish() as conn:
         run.segments(conn).add(NEIGHBOURS, "", queries.lists, staged=True)
