@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from db.schema import labels, reviews, verdicts
+from db.schema import items, labels, reviews, verdicts
 from db.store import now
 
 
@@ -53,6 +53,14 @@ def answers(
 def verdict_on(conn: sa.Connection, item_id: int, other_id: int) -> bool | None:
     pair = (verdicts.c.item_id == item_id) & (verdicts.c.other_id == other_id)
     return conn.scalar(sa.select(verdicts.c.is_duplicate).where(pair))
+
+
+def copies_with(conn: sa.Connection, item: sa.Row[Any], other_id: int, verdict: bool | None) -> list[int]:
+    """The items with this one's text that have that verdict, or none, against the other item."""
+    judged = (verdicts.c.item_id == items.c.id) & (verdicts.c.other_id == other_id)
+    query = sa.select(items.c.id).outerjoin(verdicts, judged).where(verdicts.c.is_duplicate == verdict)
+    same_text = (items.c.text_key == item.text_key) & (items.c.collection_id == item.collection_id)
+    return list(conn.scalars(query.where(same_text)))
 
 
 def label_on(conn: sa.Connection, collection_id: int, one_hash: int, other_hash: int) -> sa.Row[Any] | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.training.logistic import fit_logistic
+from models.training.logistic import fit_logistic, log_odds
 
 # How far from an even chance, in log-odds, a pair is still likely to be asked.
 WIDTH = 1.0
@@ -18,14 +18,14 @@ def expected_log_odds(
 
     `judged` holds the model's probabilities of the pairs that were answered.
     """
-    terms = np.column_stack([_log_odds(judged), np.ones(len(judged))])
-    prior = np.array([1, -_log_odds(np.array(threshold))])
-    slope, shift = fit_logistic(terms, answers, np.ones(len(judged)), prior, _STIFFNESS)
-    return slope * _log_odds(probabilities) + shift
+    terms = np.column_stack([log_odds(judged), np.ones(len(judged))])
+    prior = np.array([1, -log_odds(np.array(threshold))])
+    slope, shift = fit_logistic(terms, answers, np.ones(len(judged)), prior, _STIFFNESS).coefficients
+    return slope * log_odds(probabilities) + shift
 
 
 def teaching_order(
-    log_odds: np.ndarray, weights: np.ndarray, anchors: np.ndarray, random: np.random.Generator
+    expected: np.ndarray, weights: np.ndarray, anchors: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """A random order of the pairs that favours doubtful ones, and spreads over their anchors.
 
@@ -33,13 +33,8 @@ def teaching_order(
     a cluster, teach much the same thing.
     """
     # Sorting by log-weight plus Gumbel noise draws by weight without replacement.
-    merit = random.gumbel(size=len(log_odds)) + np.log(weights) - (log_odds / WIDTH) ** 2 / 2
+    merit = random.gumbel(size=len(expected)) + np.log(weights) - (expected / WIDTH) ** 2 / 2
     grouped = np.lexsort((-merit, anchors))
     place = np.arange(len(grouped)) - np.searchsorted(anchors[grouped], anchors[grouped])
     merit[grouped] -= CROWDING * np.log1p(place)
     return np.argsort(-merit)
-
-
-def _log_odds(probabilities: np.ndarray) -> np.ndarray:
-    bounded = np.clip(probabilities, 0.0001, 0.9999)
-    return np.log(bounded / (1 - bounded))

@@ -46,6 +46,8 @@ def judge(conn: sa.Connection, collection_id: int, card: Card, is_duplicate: boo
         return
     if earlier is not None or not _record(conn, {card: item}, other, is_duplicate, card.origin, reviewer):
         raise Outdated("this pair was judged the other way meanwhile, and that verdict stands.")
+    copies = _copies_of(conn, item, other, verdict=None)
+    verdicts.bind(conn, collection_id, [(copy, other.id, is_duplicate) for copy in copies])
 
 
 def clear_verdict(conn: sa.Connection, collection_id: int, card: Card) -> None:
@@ -84,8 +86,8 @@ def undo(conn: sa.Connection, collection_id: int, reviewer: str, review_id: int)
 
 def verdicts_since_retrain(conn: sa.Connection, collection_id: int) -> int:
     """Counted from the last attempt, so that a retrain which gains nothing is not queued again at once."""
-    last = jobs.recent(conn, collection_id, "retrain", limit=1)
-    since = last[0].queued_at if last else None
+    attempts = jobs.recent(conn, collection_id, "retrain")
+    since = next((job.queued_at for job in attempts if not job.refused), None)
     return reviews.labels_since(conn, collection_id, (AUDIT, UNCERTAIN, CLUSTER), since)
 
 
@@ -118,6 +120,14 @@ def _record(
 
 
 def _withdraw(conn: sa.Connection, item: sa.Row[Any], other: sa.Row[Any], by: str) -> None:
-    # Copies of two texts share one label, which may be someone else's. The verdict is still ours to lift.
-    if not labelling.withdraw(conn, item.collection_id, item.external_id, other.external_id, by):
-        verdicts.unbind(conn, item.collection_id, [(item.id, other.id)])
+    verdict = reviews.verdict_on(conn, item.id, other.id)
+    lifted = [item.id]
+    # The label on these two texts may be someone else's. Then only this one verdict is ours to lift.
+    if labelling.withdraw(conn, item.collection_id, item.external_id, other.external_id, by):
+        lifted += _copies_of(conn, item, other, verdict)
+    verdicts.unbind(conn, item.collection_id, [(item_id, other.id) for item_id in lifted])
+
+
+def _copies_of(conn: sa.Connection, item: sa.Row[Any], other: sa.Row[Any], verdict: bool | None) -> list[int]:
+    """The queue asks once about two texts, so the answer goes for the copies of the one that is flagged."""
+    return [] if item.text_key == other.text_key else reviews.copies_with(conn, item, other.id, verdict)

@@ -1,6 +1,7 @@
 """Puts the pages, the API and their guards together."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
@@ -39,6 +40,7 @@ def create_app(site: Site) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.writers = asyncio.Semaphore(WRITERS_AT_ONCE)
         with site.running():
+            gc.freeze()  # or each full collection walks all that is loaded, and holds up a check
             yield
 
     app = FastAPI(

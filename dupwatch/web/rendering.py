@@ -13,9 +13,9 @@ from dupwatch.terminal import count, shorten
 SECTIONS = ("/review", "/clusters", "/models", "/docs", "/login")
 
 
-def _ticks(text: str) -> Markup:
-    """Messages put commands in backticks."""
-    parts = enumerate(text.split("`"))
+def _sentence(text: str) -> Markup:
+    """A message with a capital, and with its commands, which are in backticks, set as code."""
+    parts = enumerate((text[:1].upper() + text[1:]).split("`"))
     return Markup().join(
         Markup("<code>{}</code>").format(part) if place % 2 else part for place, part in parts
     )
@@ -30,7 +30,7 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters.update(
-    count=count, shorten=shorten, ticks=_ticks, number="{:,}".format, percent="{:.0%}".format
+    count=count, shorten=shorten, sentence=_sentence, number="{:,}".format, percent="{:.0%}".format
 )
 
 

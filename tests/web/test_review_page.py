@@ -132,3 +132,17 @@ def test_pages_need_no_write_lock(published, serve):
             reviewer.open(path)
         reviewer.skip(reviewer.question())
         assert client.post("/api/check", json={"text": ITEMS["reset1"]}).json()["duplicate"]
+
+
+def test_a_verdict_covers_the_copies_that_are_not_asked_about(driver, serve):
+    driver.run({"first": ITEMS["reset1"], "second": ITEMS["reset2"], "copy": ITEMS["reset2"]})
+    before = driver.flags()
+    reviewer = Reviewer(serve())
+    reviewer.answer(reviewer.question(), "different")
+    assert (driver.flags(), reviewer.question()) == ({}, None)
+    reviewer.undo()
+    assert driver.flags() == before == {"second": "first", "copy": "first"}
+
+    reviewer.answer(reviewer.question(), "different")
+    driver.dedup()
+    assert driver.flags() == {"copy": "second"}
