@@ -33,21 +33,19 @@ def remove(conn: sa.Connection, label_ids: Iterable[int]) -> None:
     conn.execute(labels.delete().where(among(conn, labels.c.id, label_ids)))
 
 
-def starting_with(
-    conn: sa.Connection, collection_id: int, left_hashes: Iterable[int]
-) -> Sequence[sa.Row[Any]]:
+def starting_with(conn: sa.Connection, collection_id: int, left_hashes: Iterable[int]) -> Sequence[sa.Row]:
     """Labels without their texts."""
     columns = (column for column in labels.c if not column.name.endswith(("_text", "_at")))
     chosen = (labels.c.collection_id == collection_id) & among(conn, labels.c.left_hash, left_hashes)
     return conn.execute(sa.select(*columns).where(chosen)).all()
 
 
-def by_ids(conn: sa.Connection, collection_id: int, label_ids: Iterable[int]) -> Sequence[sa.Row[Any]]:
+def by_ids(conn: sa.Connection, collection_id: int, label_ids: Iterable[int]) -> Sequence[sa.Row]:
     chosen = (labels.c.collection_id == collection_id) & among(conn, labels.c.id, label_ids)
     return conn.execute(labels.select().where(chosen).order_by(labels.c.id)).all()
 
 
-def for_training(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row[Any]]:
+def for_training(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
     """Labels on identical texts bind their items, but teach a model nothing."""
     wanted = "id left_hash right_hash left_text right_text is_duplicate complete origin"
     chosen = (labels.c.collection_id == collection_id) & (labels.c.left_hash != labels.c.right_hash)
@@ -102,7 +100,7 @@ def scopes(conn: sa.Connection, collection_id: int) -> Sequence[str]:
 
 def stored_items(
     conn: sa.Connection, collection_id: int, text_keys: Iterable[int] | None
-) -> Sequence[sa.Row[Any]]:
+) -> Sequence[sa.Row]:
     """The items that have these texts, or all items; oldest first."""
     query = sa.select(items.c.id, items.c.text_key, items.c.scope).where(
         items.c.collection_id == collection_id

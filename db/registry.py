@@ -16,7 +16,7 @@ ARTIFACT = "artifact"
 
 def register(
     conn: sa.Connection, collection_id: int, artifact: bytes, files: dict[str, bytes], **columns: Any
-) -> sa.Row[Any]:
+) -> sa.Row:
     """Store the collection's next version, not yet active."""
     collections.lock(conn, collection_id)
     last = conn.scalar(
@@ -35,7 +35,7 @@ def register(
     return row
 
 
-def activate(conn: sa.Connection, model: sa.Row[Any], by: str, rollback: bool = False) -> None:
+def activate(conn: sa.Connection, model: sa.Row, by: str, rollback: bool = False) -> None:
     collections.lock(conn, model.collection_id)
     conn.execute(models.update().where(models.c.collection_id == model.collection_id).values(active=False))
     conn.execute(models.update().where(models.c.id == model.id).values(active=True))
@@ -46,13 +46,13 @@ def activate(conn: sa.Connection, model: sa.Row[Any], by: str, rollback: bool = 
     )
 
 
-def find(conn: sa.Connection, collection_id: int, version: int | None = None) -> sa.Row[Any] | None:
+def find(conn: sa.Connection, collection_id: int, version: int | None = None) -> sa.Row | None:
     """That version, or else the active one."""
     chosen = models.c.active if version is None else models.c.version == version
     return conn.execute(models.select().where(models.c.collection_id == collection_id, chosen)).first()
 
 
-def every(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row[Any]]:
+def every(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
     query = models.select().where(models.c.collection_id == collection_id)
     return conn.execute(query.order_by(models.c.version)).all()
 
@@ -62,14 +62,14 @@ def file(conn: sa.Connection, model_id: int, name: str) -> bytes | None:
     return fetch_blob(conn, sa.select(model_files.c.data).where(named))
 
 
-def artifact(conn: sa.Connection, model: sa.Row[Any]) -> bytes:
+def artifact(conn: sa.Connection, model: sa.Row) -> bytes:
     data = file(conn, model.id, ARTIFACT) or b""
     if hashlib.sha256(data).hexdigest() != model.artifact_hash:
         raise StoreError(f"model version {model.version} does not match its hash: activate another version")
     return data
 
 
-def history(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row[Any]]:
+def history(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
     """Every activation with its version, oldest first."""
     query = sa.select(models.c.version, activations.c["activated_by", "activated_at", "rollback"])
     query = query.join_from(activations, models).where(models.c.collection_id == collection_id)

@@ -123,11 +123,11 @@ def stored_copies(
     return dict(copies)
 
 
-def _hash_of_item(item: sa.Row[Any]) -> int:
+def _hash_of_item(item: sa.Row) -> int:
     return item.text_key ^ scope_key(item.scope)
 
 
-def _of_items(one: sa.Row[Any], other: sa.Row[Any], same: bool) -> Label:
+def _of_items(one: sa.Row, other: sa.Row, same: bool) -> Label:
     texts = join_text(one.title, one.body), join_text(other.title, other.body)
     return Label(_hash_of_item(one), _hash_of_item(other), one.external_id, other.external_id, *texts, same)
 
@@ -197,7 +197,7 @@ def _store(
     return standing
 
 
-def _stands(old: sa.Row[Any], new: Label, origin: str, by: str) -> bool:
+def _stands(old: sa.Row, new: Label, origin: str, by: str) -> bool:
     """A reviewer's verdict yields to no file and no other reviewer, unless theirs is on other items."""
     if old.origin not in REVIEWED or (origin in REVIEWED and old.labelled_by == by):
         return False

@@ -1,6 +1,5 @@
 """What people do with versions: activate one, roll back, and see whether a retrain is due."""
 
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,7 +9,7 @@ from worker.errors import Refused
 _LARGEST_VERSION = 2**31 - 1
 
 
-def existing_version(conn: sa.Connection, collection_id: int, number: int | None) -> sa.Row[Any]:
+def existing_version(conn: sa.Connection, collection_id: int, number: int | None) -> sa.Row:
     """That version, or else the active one."""
     found = registry.find(conn, collection_id, number) if abs(number or 0) <= _LARGEST_VERSION else None
     if found is None:
@@ -19,9 +18,7 @@ def existing_version(conn: sa.Connection, collection_id: int, number: int | None
     return found
 
 
-def activate(
-    conn: sa.Connection, collection_id: int, number: int, by: str, rollback: bool = False
-) -> sa.Row[Any]:
+def activate(conn: sa.Connection, collection_id: int, number: int, by: str, rollback: bool = False) -> sa.Row:
     """A person's choice stands: automatic retrains only register challengers until a person retrains."""
     collections.lock(conn, collection_id)
     version = existing_version(conn, collection_id, number)
@@ -32,7 +29,7 @@ def activate(
     return version
 
 
-def rollback(conn: sa.Connection, collection_id: int, by: str) -> sa.Row[Any]:
+def rollback(conn: sa.Connection, collection_id: int, by: str) -> sa.Row:
     """Undo the last activation. Doing so again goes further back."""
     collections.lock(conn, collection_id)
     trail: list[int] = []

@@ -19,7 +19,8 @@ from models.training.logistic import fit_logistic
 
 _MOST_ROWS, _MOST_STOPPING_ROWS, _MOST_LINEAR_ROWS = 900_000, 80_000, 50_000
 _ROWS, _DEPTHS = np.log([300, 3_000, 30_000, 500_000]), (2, 3, 5, 8)
-_STIFFNESS = 30
+_STIFFNESSES = (10, 50, 250, 2000)
+_ROWS_THAT_NEED_NO_PRIOR = 10_000
 _WIDEST = 3  # Standard deviations: the linear part does not extrapolate.
 
 
@@ -38,8 +39,12 @@ class Start:
         spreads = np.maximum(known.std(axis=0).filled(1), 1e-3)
         unfitted = cls(known.mean(axis=0).filled(0).tolist(), spreads.tolist(), [])
         prior = np.r_[1, np.zeros(len(spreads))]
-        stiffness = np.r_[5, np.full(len(spreads) - 1, _STIFFNESS), 0.1]
-        fitted = fit_logistic(unfitted._terms(features), is_duplicate, weights, prior, stiffness)
+        terms = unfitted._terms(features)
+        # The label-free odds keep their full weight: labels may lack the neighbours that those odds draw on.
+        tried = _STIFFNESSES if len(terms) < _ROWS_THAT_NEED_NO_PRIOR else _STIFFNESSES[1:2]
+        stiffnesses = (np.r_[1e6, np.full(len(spreads) - 1, stiffness), 0.3] for stiffness in tried)
+        fits = (fit_logistic(terms, is_duplicate, weights, prior, stiffness) for stiffness in stiffnesses)
+        fitted = max(fits, key=lambda fit: fit.evidence).coefficients
         return cls(unfitted.means, unfitted.spreads, fitted.tolist())
 
     def margins(self, features: np.ndarray) -> np.ndarray:

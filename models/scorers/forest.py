@@ -12,8 +12,9 @@ import xgboost
 from models.pairs import Pairs
 from models.scorers import builtin
 from models.scorers.base import Scorer
-from models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, log_odds, rows_of
+from models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, rows_of
 from models.training.lesson import Curve, Lesson
+from models.training.logistic import log_odds
 
 _MOST_ROWS, _MOST_CURVE_ROWS = 500_000, 30_000
 _TREES_AT_ONCE = 10

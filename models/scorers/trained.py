@@ -10,16 +10,19 @@ import numpy as np
 from scipy.special import expit
 
 from models.language import FOREIGN
-from models.lookalikes import POSSIBLE_SHARE, differences, hold_back
+from models.lookalikes import POSSIBLE_SHARE, differences_in_batch, hold_back
 from models.pairs import Pairs
 from models.scorers import builtin
 from models.scorers.base import Scorer
 from models.training.lesson import Learner
+from models.training.logistic import log_odds
 
 _FILE = "trained.json"
 _ENGLISH = "english"
 _SAME_WORDS = 0.95
 _TYPO_CHARACTERS = 3
+_FADING_LOG_ODDS = 1
+_UNMINED_CAUTION = 0.4
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,9 @@ class TrainedScorer:
     learner: Learner
     label_free: Scorer
     calibrations: list[list[float]]  # Slope and intercept: with neighbours known, and with them unknown.
+    mined: bool  # Whether it learnt from pairs as a run meets them, with their neighbours.
     writings: list[str]  # Those that the labels taught. The label-free model judges the rest.
+    reach: float | None  # The label-free log-odds below which there were no labels, if there is such a gap.
     trusted_from: list[float]  # By Difference: the probability from which the labels overrule its rule.
     threshold: float
 
@@ -36,38 +41,42 @@ class TrainedScorer:
         taught = np.isin(writings_of(pairs), self.writings)
         probabilities = np.empty(len(pairs), np.float32)
         if taught.any():
-            known = pairs.take(taught)
-            probabilities[taught] = self._with_rules(self.calibrated(known), known)
+            probabilities[taught] = self._judge(pairs.take(taught))
         if not taught.all():
             theirs, ours = ((0, cut * POSSIBLE_SHARE, cut, 1) for cut in (builtin.THRESHOLD, self.threshold))
             probabilities[~taught] = np.interp(self.label_free.predict(pairs.take(~taught)), theirs, ours)
         return probabilities
 
     def calibrated(self, pairs: Pairs) -> np.ndarray:
-        known = pairs.corpus.similarities
-        blind = np.ones(len(pairs), bool) if known is None else np.isnan(known[pairs.rows, 0]).any(axis=1)
-        slope, intercept = np.array(self.calibrations)[blind.astype(np.intp)].T
-        return expit(slope * self.learner.logits(pairs) + intercept)
+        slope, intercept = np.array(self.calibrations)[_is_blind(pairs).astype(np.intp)].T
+        logits = slope * self.learner.logits(pairs) + intercept
+        if self.reach is not None:
+            # Reviewers see only likely pairs. What they teach fades out among the many unlikely ones.
+            label_free = log_odds(self.label_free.predict(pairs))
+            fade = np.clip((self.reach - label_free) / _FADING_LOG_ODDS, 0, 1)
+            logits -= fade * np.maximum(logits - label_free, 0)
+        return expit(logits)
 
-    def _with_rules(self, probabilities: np.ndarray, pairs: Pairs) -> np.ndarray:
-        """Only a likely pair can be held back, and only texts of much the same length differ by a typo."""
+    def _judge(self, pairs: Pairs) -> np.ndarray:
+        probabilities = self.calibrated(pairs)
+        kinds, same_words = np.zeros(len(pairs), np.intp), np.zeros(len(pairs), bool)
+        # Only a likely pair can be held back, and only texts of much the same length differ by a typo.
         gaps = np.abs(np.diff(pairs.reading.length[pairs.rows]))[:, 0]
-        chosen = np.flatnonzero(
-            (probabilities > self.threshold * POSSIBLE_SHARE) | (gaps <= _TYPO_CHARACTERS)
-        )
-        if len(chosen):
-            kinds, lacking = pairs.take(chosen).in_batches(_differences_and_missing_words).T
-            same = (kinds == 0) & (lacking == 0)
-            lifted = np.where(
-                same, np.interp(probabilities[chosen], (0, 1), (_SAME_WORDS, 1)), probabilities[chosen]
-            )
-            held = lifted < np.array(self.trusted_from)[kinds]
-            probabilities[chosen] = hold_back(lifted, held, self.threshold)
-        return probabilities
+        looked_at = (probabilities > self.threshold * POSSIBLE_SHARE) | (gaps <= _TYPO_CHARACTERS)
+        if looked_at.any():
+            kinds[looked_at], same_words[looked_at] = pairs.take(looked_at).in_batches(_kinds_and_sameness).T
+
+        if not self.mined and (in_run := (kinds == 0) & ~_is_blind(pairs)).any():
+            # A run meets more near misses than a file of pairs holds. The label-free model knows them.
+            both = log_odds(probabilities[in_run]) + log_odds(self.label_free.predict(pairs.take(in_run)))
+            probabilities[in_run] = expit(both / 2 - _UNMINED_CAUTION)
+        probabilities[same_words] = np.interp(probabilities[same_words], (0, 1), (_SAME_WORDS, 1))
+        return hold_back(probabilities, probabilities < np.array(self.trusted_from)[kinds], self.threshold)
 
     def files(self) -> dict[str, bytes]:
         kept = {
-            name: getattr(self, name) for name in ("calibrations", "writings", "trusted_from", "threshold")
+            name: getattr(self, name)
+            for name in ("calibrations", "mined", "writings", "reach", "trusted_from", "threshold")
         }
         return self.learner.files() | self.label_free.files() | {_FILE: json.dumps(kept).encode()}
 
@@ -91,5 +100,11 @@ def _script(text: str) -> str:
     return unicodedata.name(letters[len(letters) * 3 // 4], "?").split()[0]
 
 
-def _differences_and_missing_words(pairs: Pairs) -> np.ndarray:
-    return np.column_stack([differences(pairs), pairs.alignment.missing_counts.any(axis=(0, 2))])
+def _is_blind(pairs: Pairs) -> np.ndarray:
+    known = pairs.corpus.similarities
+    return np.ones(len(pairs), bool) if known is None else np.isnan(known[pairs.rows, 0]).any(axis=1)
+
+
+def _kinds_and_sameness(pairs: Pairs) -> np.ndarray:
+    kinds = differences_in_batch(pairs)
+    return np.column_stack([kinds, (kinds == 0) & ~pairs.alignment.missing_counts.any(axis=(0, 2))])

@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 import xgboost
-from scipy.special import logit
 
 from models.features import FEATURE_NAMES, NEIGHBOUR_FEATURES, feature_matrix
 from models.pairs import Pairs
 from models.scorers import builtin
 from models.scorers.base import Scorer
 from models.training.lesson import Examples
+from models.training.logistic import log_odds
 
 # The label-free model's log-odds come first: with few labels, most of what a model knows is in them.
 COLUMNS = ("label_free", *FEATURE_NAMES)
-_SUREST = 1e-4
 _UNLABELLED_BLIND_SHARE = 0.1
 
 
@@ -35,22 +34,16 @@ def columns_of(pairs: Pairs, label_free: Scorer, names: Sequence[str] = COLUMNS)
     )
 
 
-def log_odds(probabilities: np.ndarray) -> np.ndarray:
-    return logit(np.clip(probabilities, _SUREST, 1 - _SUREST)).astype(np.float32)
-
-
 def rows_of(examples: Examples, most: int, seed: int) -> Rows:
     """Candidates as a run sees them, then labels and a few candidates with their neighbours unknown."""
     random = np.random.default_rng(seed)
-    blind = examples.labelled | (
-        examples.candidate & (random.random(len(examples)) < _UNLABELLED_BLIND_SHARE)
-    )
+    blind = examples.labelled | ~examples.candidate | (random.random(len(examples)) < _UNLABELLED_BLIND_SHARE)
     weights = examples.weights
     # Where there are too many, the light ones are thinned, and those that stay weigh more.
     chance = np.minimum(weights * most / max(weights[examples.candidate].sum() + weights[blind].sum(), 1), 1)
     if examples.candidate.sum() + blind.sum() <= most:
         chance[:] = 1
-    kept = np.flatnonzero((random.random(len(examples)) < chance) & (examples.candidate | blind))
+    kept = np.flatnonzero(random.random(len(examples)) < chance)
     examples, blind, weights = examples.take(kept), blind[kept], (weights / chance)[kept]
 
     label_free = builtin.for_encoder(examples.pairs.encoder)

@@ -6,14 +6,16 @@ import numpy as np
 
 from models.lookalikes import Difference, differences
 from models.scorers import builtin
+from models.scorers.base import Scorer
 from models.scorers.trained import TrainedScorer, writings_of
 from models.training.lesson import Examples, Learner
-from models.training.logistic import fit_logistic
+from models.training.logistic import fit_logistic, log_odds
 
 _MOST_PAIRS = 60_000
 _STIFFNESS = np.array([8.0, 3.0])  # A dozen pairs' worth of faith in the learner's own odds.
 _TAUGHT_SHARE, _TAUGHT_PAIRS = 0.1, 2_000
-_OVERRULING_PRECISION, _OVERRULING_PROBABILITY = 0.75, 0.7
+_BEYOND_REACH_SHARE, _UNLIKELY = 0.05, 0.03
+_OVERRULING_PRECISION, _SURE = 0.75, np.array([0.7, 0.8, 0.9])
 _NEVER = 2.0
 
 
@@ -23,41 +25,46 @@ def calibrate(
     """`shift` is what balancing added to the log-odds. The scorer's threshold is yet to be chosen."""
 
     def fit(examples: Examples, prior: np.ndarray) -> np.ndarray:
-        if not len(examples):
-            return prior
         terms = np.column_stack([learner.logits(examples.pairs), np.ones(len(examples))])
-        return fit_logistic(terms, examples.is_duplicate, examples.weights, prior, _STIFFNESS)
+        return fit_logistic(terms, examples.is_duplicate, examples.weights, prior, _STIFFNESS).coefficients
 
     stream, labelled = (_some(stopping, chosen) for chosen in (stopping.candidate, stopping.labelled))
     # Labels of one class, such as a history of closed duplicates, say nothing of the odds.
     two_sided = min(np.bincount(labelled.is_duplicate, minlength=2)) >= len(labelled) / 10
-    blind_pairs = labelled if two_sided else _some(stopping, stopping.labelled | stopping.candidate)
+    blind_pairs = labelled if two_sided else _some(stopping, np.ones(len(stopping), bool))
     blind = fit(blind_pairs.without_neighbours(), np.array([1, -shift]))
-    seeing = fit(stream, np.array([1, -shift]) if len(stream) else blind)
+    seeing = fit(stream, np.array([1, -shift])) if len(stream) else blind
 
     duplicates = training.pairs.take(training.is_duplicate & training.labelled)
     writings, counts = np.unique(writings_of(duplicates), return_counts=True)
     taught = writings[counts >= min(_TAUGHT_SHARE * len(duplicates), _TAUGHT_PAIRS)].tolist()
     label_free = builtin.for_encoder(training.pairs.encoder)
-    scorer = TrainedScorer(kind, learner, label_free, [seeing.tolist(), blind.tolist()], taught, [], 1)
+    calibrations, reach = [seeing.tolist(), blind.tolist()], _reach(training, label_free)
+    scorer = TrainedScorer(
+        kind, learner, label_free, calibrations, len(stream) > 0, taught, reach, trusted_from=[], threshold=1
+    )
     return replace(scorer, trusted_from=_trusted_from(scorer, blind_pairs))
 
 
-def _some(examples: Examples, chosen: np.ndarray) -> Examples:
+def _some(examples: Examples, chosen: np.ndarray, most: int = _MOST_PAIRS) -> Examples:
     places = np.flatnonzero(chosen)
-    return examples.take(places[:: 1 + len(places) // _MOST_PAIRS])
+    return examples.take(places[:: 1 + len(places) // most])
+
+
+def _reach(training: Examples, label_free: Scorer) -> float | None:
+    sample = _some(training, np.ones(len(training), bool), _MOST_PAIRS // 10)
+    lowest = np.quantile(label_free.predict(sample.pairs), _BEYOND_REACH_SHARE)
+    return float(log_odds(lowest)) if lowest > _UNLIKELY else None
 
 
 def _trusted_from(scorer: TrainedScorer, examples: Examples) -> list[float]:
     """For each Difference, the lowest probability above which such pairs are shown to be duplicates."""
-    kinds, probabilities = differences(examples.pairs), scorer.calibrated(examples.pairs)
+    kinds, sure = differences(examples.pairs), scorer.calibrated(examples.pairs)[:, None] >= _SURE
     cuts = [0.0]
     for kind in range(1, max(Difference) + 1):
-        order = np.flatnonzero(kinds == kind)
-        order = order[np.argsort(-probabilities[order], kind="stable")]
-        least = lowest_share(np.cumsum(examples.is_duplicate[order]), np.arange(1, len(order) + 1))
-        shown = probabilities[order][least >= _OVERRULING_PRECISION].min(initial=_NEVER)
-        cuts.append(max(float(shown), _OVERRULING_PROBABILITY))
+        flagged = sure[kinds == kind]
+        least = lowest_share(flagged[examples.is_duplicate[kinds == kind]].sum(axis=0), flagged.sum(axis=0))
+        cuts.append(float(_SURE[least >= _OVERRULING_PRECISION].min(initial=_NEVER)))
     return cuts
 
 

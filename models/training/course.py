@@ -20,12 +20,12 @@ from models.training.lesson import Curve, Examples, Lesson
 from models.training.mining import Source, survey
 from models.training.record import GATE, STOPPING, TRAINING
 from models.training.settings import TrainingSettings
-from models.training.splits import FEWEST_OF_A_CLASS, Split, TooFewLabels
+from models.training.splits import FEWEST_OTHERS, Split, TooFewLabels
 from models.training.threshold import with_threshold
 from models.training.trial import Trial, review_weights
 from models.vectors import pair_cosines
 
-_FEWEST_TO_LEARN = 3
+_NEARLY_ALL = 0.9
 
 
 class Trained(NamedTuple):
@@ -55,10 +55,10 @@ class Course:
         """`start` gives the encoder and the tables."""
         seen = survey(start, self.labels, self.split, (TRAINING, STOPPING), self.source, self.runtime)
         natural, stopping = seen.examples(TRAINING), seen.examples(STOPPING)
-        if np.bincount(natural.is_duplicate, minlength=2).min() < _FEWEST_TO_LEARN:
+        if natural.is_duplicate.all():
             raise TooFewLabels(
                 "hardly any pairs that are alike but not duplicates were found among the labelled texts."
-                f" Label at least {FEWEST_OF_A_CLASS} such pairs, or ingest the items that were labelled."
+                f" Label at least {2 * FEWEST_OTHERS} such pairs, or ingest the items that were labelled."
             )
         # The stopping pairs are balanced alike, or the shift in the odds would look like a worse fit.
         training, watched = (balanced(part, settings.balance, settings.seed) for part in (natural, stopping))
@@ -84,8 +84,8 @@ class Course:
         """Why no gain of this challenger should be believed, or nothing."""
         labels, held_out = self.labels, challenger.survey.examples(GATE)
         used = np.isin(self.split.of_labels(labels), (TRAINING, STOPPING, GATE))
-        if min(np.bincount(labels.is_duplicate[used], minlength=2)) < FEWEST_OF_A_CLASS:
-            return ""  # Against mined negatives, flagging everything does not win.
+        if labels.is_duplicate[used].mean() >= _NEARLY_ALL:
+            return ""  # Then it is right to flag them all, and there is no order to test.
         rows, sides = np.unique(np.r_[labels.left[used], labels.right[used]], return_inverse=True)
         cosines = pair_cosines(self.source.vectors(challenger.model, rows), *sides.reshape(2, -1))
         judged = held_out.take(held_out.labelled)

@@ -18,7 +18,7 @@ from models.training.settings import TrainingSettings
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Distinct pairs whose truth is known. Each is labelled, a candidate, or both."""
+    """Distinct pairs whose truth is known: labelled ones, and those that a search found."""
 
     pairs: Pairs
     is_duplicate: np.ndarray

@@ -32,6 +32,7 @@ from models.training.splits import NO_TEXTS, Split
 
 # A model outlives the size that its collection has today, so it learns how density bears on a cosine.
 _WORLD_SIZES = (60_000, 30_000, 4_000, 100_000, 12_000, 500)
+_FEWEST_FOR_WORLDS = 10_000  # Among fewer texts, every duplicate stands out as it would in no collection.
 _EXACT_QUERIES = 5_000
 _MOST_STRANGER_WEIGHT = 8
 _WEIGHT_POWER = 0.75
@@ -134,7 +135,7 @@ def survey(
     found.rows[loose] = np.where(near.rows >= 0, loose[near.rows], -1)
     found.similarities[loose] = near.similarities
     texts, hashes, part, similarities = labels.texts, labels.hashes, split.part, found.similarities.copy()
-    similarities[~labels.covered] = np.nan
+    similarities[~labels.covered | (labels.covered.sum() < _FEWEST_FOR_WORLDS)] = np.nan
     weights = dict.fromkeys(parts, 1.0)
 
     if stock is not None and len(stored):

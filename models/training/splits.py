@@ -8,8 +8,7 @@ from models.linkage import components
 from models.training.label_set import LabelSet
 from models.training.record import DROPPED, GATE, STOPPING, TRAINING, TUNING
 
-FEWEST_LABELS = 60
-FEWEST_OF_A_CLASS = 15
+FEWEST_LABELS, FEWEST_DUPLICATES, FEWEST_OTHERS = 60, 15, 5
 
 # The share of the labels that each part gets, at these numbers of labels and in between.
 _LABELS = np.log([1_000, 50_000, 300_000])
@@ -38,14 +37,18 @@ class Split(NamedTuple):
 def check_enough(labels: LabelSet) -> None:
     duplicates = int(labels.is_duplicate.sum())
     others, mined = len(labels) - duplicates, labels.complete.any()
-    if len(labels) >= FEWEST_LABELS and min(duplicates, duplicates if mined else others) >= FEWEST_OF_A_CLASS:
+    if (
+        len(labels) >= FEWEST_LABELS
+        and duplicates >= FEWEST_DUPLICATES
+        and (mined or others >= FEWEST_OTHERS)
+    ):
         return
     advice = "Review pairs with `dupwatch serve`, or add them with `dupwatch labels import`."
     if duplicates >= FEWEST_LABELS and not mined:
         advice += " If the labels cover most duplicates of their texts, import them again with --complete."
     raise TooFewLabels(
-        f"training needs at least {FEWEST_LABELS} labels, with {FEWEST_OF_A_CLASS} duplicates and"
-        f" {FEWEST_OF_A_CLASS} pairs that are not; there are {duplicates:,} and {others:,}. {advice}"
+        f"training needs at least {FEWEST_LABELS} labels, with {FEWEST_DUPLICATES} duplicates and"
+        f" {FEWEST_OTHERS} pairs that are not; there are {duplicates:,} and {others:,}. {advice}"
     )
 
 

@@ -14,7 +14,7 @@ from models.training.trial import Trial
 
 _TRIED = np.r_[np.arange(25, 91, 5), 93, 96, 98, 99] / 100
 _USUAL = 0.55  # With calibrated probabilities, F0.5 peaks at 0.8 times its own best value.
-_DOUBT = 10
+_DOUBT = 25
 
 
 def with_threshold(

@@ -93,6 +93,17 @@ def test_a_trained_model_learns_the_labels_and_keeps_what_they_do_not_teach(driv
 
 
 @sqlite_only
+def test_verdicts_on_likely_pairs_do_not_flag_the_unlikely_ones(driver):
+    numbered = [(f"{n}0", f"{n}1", same) for n, (*_, same) in enumerate(LABELS)]
+    driver.run({f"{n}{side}": pair[side] for n, pair in enumerate(LABELS) for side in (0, 1)})
+    agreed = [pair for pair in numbered if pair[2]]
+    mistaken = [(one, other, False) for one, other, _ in agreed[:8]]
+    label(driver, mistaken + agreed[8:], by_id=True, origin="uncertain")
+    assert retrain(driver)["outcome"] == "activated"
+    assert accuracy(driver, model_of(driver), FRESH) >= 0.9
+
+
+@sqlite_only
 def test_labels_of_ordinary_questions_lose_no_lookalike(driver):
     def read(path):
         with path.open(encoding="utf-8", newline="") as file:

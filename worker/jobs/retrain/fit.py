@@ -43,6 +43,7 @@ def fit(step: Step) -> None:
             retrain.split,
             runtime,
             seconds=plan.minutes * 60 * TUNING_SHARE,
+            report_progress=step.progress,
             load_checkpoint=retrain.load_checkpoint,
             save_checkpoint=retrain.save_checkpoint,
         )

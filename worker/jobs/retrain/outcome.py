@@ -1,6 +1,5 @@
 """How a retrain ends."""
 
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -20,7 +19,7 @@ def conclude(
     outcome: str,
     verdict: str,
     newest_label: int,
-    version: sa.Row[Any] | None = None,
+    version: sa.Row | None = None,
 ) -> None:
     """The outcome is activated, registered or skipped."""
     if outcome != "skipped" and not is_automatic(step):

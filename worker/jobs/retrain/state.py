@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sqlalchemy as sa
@@ -80,7 +80,7 @@ class Retrain:
         return StoredSource(self.step, self.labels)
 
     @cached_property
-    def active(self) -> tuple[sa.Row[Any], Model]:
+    def active(self) -> tuple[sa.Row, Model]:
         with self.step.store.read() as conn:
             version = registry.find(conn, self.step.collection_id)
             assert version is not None  # `fit` has seen to it.
@@ -102,7 +102,7 @@ def learnt_texts(conn: sa.Connection, collection_id: int) -> np.ndarray:
     return _record(conn, trained[-1]).learnt if trained else NO_TEXTS
 
 
-def tuned_texts(conn: sa.Connection, version: sa.Row[Any] | None) -> np.ndarray:
+def tuned_texts(conn: sa.Connection, version: sa.Row | None) -> np.ndarray:
     """Those that a version's encoder was tuned on, perhaps for an earlier version."""
     if version is None:
         return NO_TEXTS
@@ -113,5 +113,5 @@ def tuned_texts(conn: sa.Connection, version: sa.Row[Any] | None) -> np.ndarray:
     return NO_TEXTS
 
 
-def _record(conn: sa.Connection, version: sa.Row[Any]) -> Record:
+def _record(conn: sa.Connection, version: sa.Row) -> Record:
     return Record.from_bytes(registry.file(conn, version.id, Record.FILE) or b"")
