@@ -1,7 +1,6 @@
 """Reads what runs have published, a page's worth at a time."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -23,11 +22,11 @@ def _opening(item: sa.FromClause) -> sa.ColumnElement[str]:
     return title.concat(sa.func.coalesce(sa.literal(" ").concat(body), "")).label("opening")
 
 
-def _scan(conn: sa.Connection, query: sa.Select[Any]) -> sa.Result[Any]:
+def _scan(conn: sa.Connection, query: sa.Select) -> sa.Result:
     return conn.execute(query.execution_options(yield_per=SCAN_ROWS))
 
 
-def scan_pairs(conn: sa.Connection, collection_id: int, flagged: bool) -> sa.Result[Any]:
+def scan_pairs(conn: sa.Connection, collection_id: int, flagged: bool) -> sa.Result:
     """The two ids, the two text keys and the probability of every flag, or else of every possible pair."""
     table, other_id = (flags, clusters.c.canonical_id) if flagged else (possibles, possibles.c.other_id)
     joined = (flags.join(clusters) if flagged else possibles).join(items, items.c.id == table.c.item_id)
@@ -37,10 +36,10 @@ def scan_pairs(conn: sa.Connection, collection_id: int, flagged: bool) -> sa.Res
     return _scan(conn, query.where(items.c.collection_id + 0 == collection_id))
 
 
-def listing(conn: sa.Connection, item_id: int, other_id: int) -> sa.Row[Any] | None:
+def listing(conn: sa.Connection, item_id: int, other_id: int) -> sa.Row | None:
     """The pair's flag, or else its row among the possible pairs."""
 
-    def described(table: sa.Table, standing: str) -> sa.Select[Any]:
+    def described(table: sa.Table, standing: str) -> sa.Select:
         scores = (table.c.probability, table.c.reason, table.c.model_version)
         return sa.select(sa.literal(standing).label("standing"), *scores).where(table.c.item_id == item_id)
 
@@ -49,23 +48,23 @@ def listing(conn: sa.Connection, item_id: int, other_id: int) -> sa.Row[Any] | N
     return conn.execute(flag).first() or conn.execute(possible).first()
 
 
-def scan_members(conn: sa.Connection, collection_id: int) -> sa.Result[Any]:
+def scan_members(conn: sa.Connection, collection_id: int) -> sa.Result:
     """The cluster, id and opening of every flagged item."""
     query = sa.select(clusters.c.id, items.c.external_id, _opening(items))
     query = query.select_from(_members.join(items, items.c.id == flags.c.item_id))
     return _scan(conn, query.where(clusters.c.collection_id == collection_id, _not_rejected))
 
 
-def _canonicals(collection_id: int) -> sa.Select[Any]:
+def _canonicals(collection_id: int) -> sa.Select:
     query = sa.select(clusters.c.id, items.c.external_id, _opening(items)).join_from(clusters, items)
     return query.where(clusters.c.collection_id == collection_id)
 
 
-def scan_canonicals(conn: sa.Connection, collection_id: int) -> sa.Result[Any]:
+def scan_canonicals(conn: sa.Connection, collection_id: int) -> sa.Result:
     return _scan(conn, _canonicals(collection_id))
 
 
-def cluster_summaries(conn: sa.Connection, collection_id: int, ids: Sequence[int]) -> list[sa.Row[Any]]:
+def cluster_summaries(conn: sa.Connection, collection_id: int, ids: Sequence[int]) -> list[sa.Row]:
     """These clusters, in this order, less those that have no flag left."""
     counts = (
         sa.select(
@@ -87,7 +86,7 @@ def cluster_summaries(conn: sa.Connection, collection_id: int, ids: Sequence[int
 
 def members(
     conn: sa.Connection, cluster_id: int, offset: int = 0, limit: int | None = None
-) -> Sequence[sa.Row[Any]]:
+) -> Sequence[sa.Row]:
     """A cluster's flags, the weakest first."""
     query = sa.select(flags, verdicts.c.is_duplicate.label("confirmed")).select_from(_members)
     query = query.where(flags.c.cluster_id == cluster_id, _not_rejected)
@@ -96,12 +95,12 @@ def members(
     ).all()
 
 
-def items_by_id(conn: sa.Connection, collection_id: int, ids: Sequence[int]) -> dict[int, sa.Row[Any]]:
+def items_by_id(conn: sa.Connection, collection_id: int, ids: Sequence[int]) -> dict[int, sa.Row]:
     rows = conn.execute(items.select().where(among(conn, items.c.id, ids)))
     return {row.id: row for row in rows if row.collection_id == collection_id}
 
 
-def latest_runs(conn: sa.Connection, collection_id: int, limit: int) -> Sequence[sa.Row[Any]]:
+def latest_runs(conn: sa.Connection, collection_id: int, limit: int) -> Sequence[sa.Row]:
     """The reports of runs that were published, the newest first."""
     query = sa.select(run_reports, jobs.c.started_at, jobs.c.finished_at).join_from(run_reports, jobs)
     query = query.where(jobs.c.collection_id == collection_id, jobs.c.state == "done")

@@ -15,12 +15,12 @@ def add(conn: sa.Connection, rows: Sequence[dict[str, Any]], **shared: Any) -> N
     conn.execute(reviews.insert(), [row | shared for row in rows])
 
 
-def latest(conn: sa.Connection, collection_id: int, reviewer: str, limit: int) -> Sequence[sa.Row[Any]]:
+def latest(conn: sa.Connection, collection_id: int, reviewer: str, limit: int) -> Sequence[sa.Row]:
     own = reviews.select().where(reviews.c.collection_id == collection_id, reviews.c.reviewer == reviewer)
     return conn.execute(own.order_by(reviews.c.id.desc()).limit(limit)).all()
 
 
-def take_back(conn: sa.Connection, collection_id: int, reviewer: str, review_id: int) -> sa.Row[Any] | None:
+def take_back(conn: sa.Connection, collection_id: int, reviewer: str, review_id: int) -> sa.Row | None:
     """Delete one of this reviewer's own rows, and give it."""
     own = (reviews.c.collection_id == collection_id) & (reviews.c.reviewer == reviewer)
     return conn.execute(reviews.delete().where(own, reviews.c.id == review_id).returning(reviews)).first()
@@ -43,7 +43,7 @@ def tally(conn: sa.Connection, collection_id: int, origin: str) -> dict[int, tup
 
 def answers(
     conn: sa.Connection, collection_id: int, origins: Sequence[str], model_version: int
-) -> Sequence[sa.Row[Any]]:
+) -> Sequence[sa.Row]:
     """The probability that this version gave each judged pair, and the verdict."""
     query = sa.select(reviews.c.probability, reviews.c.is_duplicate).where(reviews.c.origin.in_(origins))
     own = (reviews.c.collection_id == collection_id) & (reviews.c.model_version == model_version)
@@ -55,7 +55,7 @@ def verdict_on(conn: sa.Connection, item_id: int, other_id: int) -> bool | None:
     return conn.scalar(sa.select(verdicts.c.is_duplicate).where(pair))
 
 
-def copies_with(conn: sa.Connection, item: sa.Row[Any], other_id: int, verdict: bool | None) -> list[int]:
+def copies_with(conn: sa.Connection, item: sa.Row, other_id: int, verdict: bool | None) -> list[int]:
     """The items with this one's text that have that verdict, or none, against the other item."""
     judged = (verdicts.c.item_id == items.c.id) & (verdicts.c.other_id == other_id)
     query = sa.select(items.c.id).outerjoin(verdicts, judged).where(verdicts.c.is_duplicate == verdict)
@@ -63,13 +63,13 @@ def copies_with(conn: sa.Connection, item: sa.Row[Any], other_id: int, verdict: 
     return list(conn.scalars(query.where(same_text)))
 
 
-def label_on(conn: sa.Connection, collection_id: int, one_hash: int, other_hash: int) -> sa.Row[Any] | None:
+def label_on(conn: sa.Connection, collection_id: int, one_hash: int, other_hash: int) -> sa.Row | None:
     low, high = sorted((one_hash, other_hash))
     pair = (labels.c.left_hash == low) & (labels.c.right_hash == high)
     return conn.execute(labels.select().where(labels.c.collection_id == collection_id, pair)).first()
 
 
-def labelled_hashes(conn: sa.Connection, collection_id: int) -> sa.Result[Any]:
+def labelled_hashes(conn: sa.Connection, collection_id: int) -> sa.Result:
     query = sa.select(labels.c.left_hash, labels.c.right_hash).where(labels.c.collection_id == collection_id)
     return conn.execute(query.execution_options(yield_per=2_000))
 

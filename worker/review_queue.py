@@ -5,7 +5,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -22,8 +22,8 @@ UNLISTED = "too unlike to be listed; asked so that the model learns where duplic
 
 class Question(NamedTuple):
     card: Card
-    item: sa.Row[Any]
-    other: sa.Row[Any]
+    item: sa.Row
+    other: sa.Row
     standing: str  # flagged, possible or unlikely
     reason: str
 

@@ -1,7 +1,5 @@
 """What a reviewer's answers do: they become labels and verdicts, and enough of them queue a retrain."""
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from db import collections, jobs, published, reviews
@@ -17,18 +15,18 @@ class Outdated(Refused):
     """The reviewer answered about something that has changed since it was shown."""
 
 
-def card_of(item: sa.Row[Any], other: sa.Row[Any], origin: str, scored: sa.Row[Any]) -> Card:
+def card_of(item: sa.Row, other: sa.Row, origin: str, scored: sa.Row) -> Card:
     texts = item.text_key ^ other.text_key
     return Card(Pair(item.id, other.id), origin, texts, scored.probability, scored.model_version)
 
 
-def label_on(conn: sa.Connection, item: sa.Row[Any], other: sa.Row[Any]) -> sa.Row[Any] | None:
+def label_on(conn: sa.Connection, item: sa.Row, other: sa.Row) -> sa.Row | None:
     return reviews.label_on(
         conn, item.collection_id, *(row.text_key ^ scope_key(row.scope) for row in (item, other))
     )
 
 
-def items_as_shown(conn: sa.Connection, collection_id: int, card: Card) -> list[sa.Row[Any]]:
+def items_as_shown(conn: sa.Connection, collection_id: int, card: Card) -> list[sa.Row]:
     """Take the collection's lock, and give the two items if they still have the texts that were shown."""
     collections.lock(conn, collection_id)
     found = published.items_by_id(conn, collection_id, card.pair)
@@ -58,7 +56,7 @@ def clear_verdict(conn: sa.Connection, collection_id: int, card: Card) -> None:
     _withdraw(conn, item, other, label.labelled_by if label else "")
 
 
-def confirm_cluster(conn: sa.Connection, collection_id: int, cluster: sa.Row[Any], reviewer: str) -> None:
+def confirm_cluster(conn: sa.Connection, collection_id: int, cluster: sa.Row, reviewer: str) -> None:
     flags = {flag.item_id: flag for flag in published.members(conn, cluster.id) if not flag.confirmed}
     found = published.items_by_id(conn, collection_id, [cluster.canonical_id, *flags])
     canonical = found.pop(cluster.canonical_id)
@@ -93,8 +91,8 @@ def verdicts_since_retrain(conn: sa.Connection, collection_id: int) -> int:
 
 def _record(
     conn: sa.Connection,
-    members: dict[Card, sa.Row[Any]],
-    other: sa.Row[Any],
+    members: dict[Card, sa.Row],
+    other: sa.Row,
     is_duplicate: bool,
     origin: str,
     reviewer: str,
@@ -119,7 +117,7 @@ def _record(
     return len(rows)
 
 
-def _withdraw(conn: sa.Connection, item: sa.Row[Any], other: sa.Row[Any], by: str) -> None:
+def _withdraw(conn: sa.Connection, item: sa.Row, other: sa.Row, by: str) -> None:
     verdict = reviews.verdict_on(conn, item.id, other.id)
     lifted = [item.id]
     # The label on these two texts may be someone else's. Then only this one verdict is ours to lift.
@@ -128,6 +126,6 @@ def _withdraw(conn: sa.Connection, item: sa.Row[Any], other: sa.Row[Any], by: st
     verdicts.unbind(conn, item.collection_id, [(item_id, other.id) for item_id in lifted])
 
 
-def _copies_of(conn: sa.Connection, item: sa.Row[Any], other: sa.Row[Any], verdict: bool | None) -> list[int]:
+def _copies_of(conn: sa.Connection, item: sa.Row, other: sa.Row, verdict: bool | None) -> list[int]:
     """The queue asks once about two texts, so the answer goes for the copies of the one that is flagged."""
     return [] if item.text_key == other.text_key else reviews.copies_with(conn, item, other.id, verdict)

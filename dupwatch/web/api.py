@@ -97,7 +97,7 @@ def read_job(site: TheSite, job_id: RowId) -> messages.Job:
         return messages.Job(**job_report(conn, job))
 
 
-def _collection(conn: sa.Connection, site: Site, name: str | None) -> sa.Row[Any]:
+def _collection(conn: sa.Connection, site: Site, name: str | None) -> sa.Row:
     try:
         return existing_collection(conn, name or site.default_collection)
     except Refused as error:

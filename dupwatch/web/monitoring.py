@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
 
 import sqlalchemy as sa
 from fastapi import APIRouter
@@ -63,7 +62,7 @@ def metrics(site: TheSite) -> PlainTextResponse:
     return PlainTextResponse("".join(f"{line}\n" for line in lines), media_type="text/plain; version=0.0.4")
 
 
-def _samples(site: Site, collection: sa.Row[Any]) -> Iterator[Sample]:
+def _samples(site: Site, collection: sa.Row) -> Iterator[Sample]:
     yield from (
         (name, {}, total) for name, total in site.watched(collection).totals.get().items() if name in GAUGES
     )

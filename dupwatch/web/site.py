@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sqlalchemy as sa
@@ -30,7 +30,7 @@ SECONDS_AFTER_FAILURE = 10.0
 class Watched:
     """One collection's share of the server's memory."""
 
-    def __init__(self, site: "Site", collection: sa.Row[Any]) -> None:
+    def __init__(self, site: "Site", collection: sa.Row) -> None:
         self._site, self._name = site, collection.name
         snapshot = partial(Snapshot, site.store, collection.id, site.background)
         self.totals = snapshot(counts.totals)
@@ -63,7 +63,7 @@ class Site:
         self._watched: dict[int, Watched] = {}
         self._stopping = threading.Event()
 
-    def watched(self, collection: sa.Row[Any]) -> Watched:
+    def watched(self, collection: sa.Row) -> Watched:
         return self._watched.get(collection.id) or self._watched.setdefault(
             collection.id, Watched(self, collection)
         )

@@ -51,7 +51,7 @@ WRITES = [Depends(_turn_to_write, scope="function")]
 class Visit:
     request: Request
     site: Site
-    collection: sa.Row[Any]
+    collection: sa.Row
     collection_names: list[str]
     browser_key: str
 

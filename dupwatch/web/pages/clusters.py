@@ -101,7 +101,7 @@ def _within(page: int, rows: int) -> tuple[int, int]:
     return min(page, pages), pages
 
 
-def _existing(conn: sa.Connection, visit: Visit, cluster_id: int) -> sa.Row[Any]:
+def _existing(conn: sa.Connection, visit: Visit, cluster_id: int) -> sa.Row:
     found = published.cluster_summaries(conn, visit.collection.id, [cluster_id])
     if not found:
         raise NotFound(f"there is no cluster {cluster_id}. It may have been merged or dissolved.")
@@ -114,11 +114,11 @@ def _back_to(visit: Visit, cluster_id: int) -> Response:
     return visit.go_to(f"/clusters/{cluster_id}" if remains else "/clusters")
 
 
-def _membership(cluster: sa.Row[Any]) -> str:
+def _membership(cluster: sa.Row) -> str:
     return f"{cluster.canonical_id}:{cluster.flagged}:{cluster.id_sum}"
 
 
-def _member(flag: sa.Row[Any], item: sa.Row[Any], canonical: sa.Row[Any]) -> dict[str, Any]:
+def _member(flag: sa.Row, item: sa.Row, canonical: sa.Row) -> dict[str, Any]:
     texts = (
         shorten(join_text(row.title, row.body)[:SHOWN_CHARACTERS], MEMBER_CHARACTERS)
         for row in (canonical, item)
