@@ -4,15 +4,17 @@ import io
 import json
 import os
 import shutil
-import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 from sklearn.metrics import average_precision_score
 
 from models.measures import bootstrap, group_counts, measures_of, pair_f1, recall_at_precision
@@ -21,20 +23,32 @@ from tests.driving import COMMAND, ROOT, dupwatch
 COLUMNS = ["question1", "question2", "is_duplicate"]
 LOOKALIKES = ROOT / "tests" / "models" / "lookalikes.csv"
 TARGET, STRIDE, MOST_RUNS = 0.75, 0.08, 6
+SAMPLE_SECONDS = 0.1
 Result = dict[str, Any]
 
 
 def measured(command: Sequence[Any], cwd: Path, env: dict[str, str] | None = None) -> tuple[str, Result]:
-    """A command's output, and the time and memory that it took."""
-    started, words = time.monotonic(), list(map(str, command))
-    with subprocess.Popen(words, cwd=cwd, env=env, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{' '.join(words)} failed")
-    seconds = {"seconds": time.monotonic() - started, "cpu_seconds": usage.ru_utime + usage.ru_stime}
-    return output, seconds | {"peak_gb": usage.ru_maxrss / 2**20}
+    """A command's output, the time that it took, and the most memory that its processes held together."""
+    started, words, peak = time.monotonic(), list(map(str, command)), 0
+    with (
+        tempfile.TemporaryFile("w+") as output,
+        psutil.Popen(words, cwd=cwd, env=env, stdout=output) as process,
+    ):
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(
+                    peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)])
+                )
+            time.sleep(SAMPLE_SECONDS)
+        seconds, (_, status, usage) = time.monotonic() - started, ended
+        if status:
+            sys.exit(f"{' '.join(words)} failed")
+        output.seek(0)
+        return output.read(), {
+            "seconds": seconds,
+            "cpu_seconds": usage.ru_utime + usage.ru_stime,
+            "peak_gb": peak / 2**30,
+        }
 
 
 class Install:
