@@ -59,8 +59,9 @@ class _Progress:
     @classmethod
     def from_bytes(cls, data: bytes) -> _Progress:
         parts = {name: part.tobytes() for name, part in safetensors.numpy.load(data).items()}
-        numbers = json.loads(parts.pop("numbers"))
-        return cls(*numbers, **{name: safetensors.numpy.load(part) for name, part in parts.items()})
+        lesson, steps, seconds, checks = json.loads(parts["numbers"])
+        best, latest = (safetensors.numpy.load(parts[name]) for name in ("best", "latest"))
+        return cls(lesson, steps, seconds, checks, best, latest)
 
 
 def fit(

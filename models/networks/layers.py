@@ -4,7 +4,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from models.scorers.malstm import LEAST_DISTANCE
 from models.training.settings import CnnSettings, MalstmSettings
 
 
@@ -51,16 +50,15 @@ class Malstm(Network):
             keras.layers.LSTM(settings.units, return_sequences=True, name=f"lstm{layer}")
             for layer in range(settings.layers)
         ]
-        # The states keep their natural range, while the distance starts near 1.
-        start = keras.initializers.Constant(np.log(8 / settings.units))
-        self.log_scales = self.add_weight(shape=(settings.units,), initializer=start, name="log_scales")
+        scale, offset = map(keras.initializers.Constant, (np.log(50 / settings.units), 4))
+        self.log_scales = self.add_weight(shape=(settings.units,), initializer=scale, name="log_scales")
+        self.offset = self.add_weight(shape=(1,), initializer=offset, name="offset")
 
     def call(self, embedded: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
         states = embedded
         for lstm in self.stack:  # Padding follows the text, so it cannot reach the states that count.
             states = lstm(states)
-        return tf.reduce_sum(states * present, axis=1) / tf.maximum(tf.reduce_sum(present, axis=1), 1)
+        return tf.reduce_max((states + 1) * present, axis=1) - 1
 
     def compare(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-        distance = tf.reduce_sum(tf.abs(left - right) * tf.exp(self.log_scales), axis=1) + LEAST_DISTANCE
-        return -distance - tf.math.log(-tf.math.expm1(-distance))
+        return self.offset - tf.reduce_sum(tf.abs(left - right) * tf.exp(self.log_scales), axis=1)

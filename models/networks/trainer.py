@@ -1,13 +1,13 @@
 """One step of training. TensorFlow runs it on a GPU where there is one."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from models.encoders.trainable import limit_tensorflow_threads
 from models.networks.layers import Network
 from models.networks.siamese import Weights
 from models.training.settings import NetworkSettings
@@ -33,9 +33,7 @@ class Trainer:
         seed: int,
         threads: int,
     ) -> None:
-        with suppress(RuntimeError):  # TensorFlow keeps the threads that it first ran with.
-            tf.config.threading.set_intra_op_parallelism_threads(threads)
-            tf.config.threading.set_inter_op_parallelism_threads(1)
+        limit_tensorflow_threads(threads)
         keras.utils.set_random_seed(seed % 2**32)
         self.network, self._imitation = build(settings), keras.layers.Dense(dimensions)
         self._dropout = keras.layers.Dropout(settings.dropout)
@@ -53,7 +51,7 @@ class Trainer:
             *self._adam.variables,
             *self._dropout.variables,
         ]
-        floats = ([None, None, 1], [None, dimensions], [None], [None], [])
+        floats: tuple[list[int | None], ...] = ([None, None, 1], [None, dimensions], [None], [None], [])
         signature = [tf.TensorSpec([None, None], tf.int32), *map(tf.TensorSpec, floats)]
         self.learn = tf.function(self._learn, input_signature=signature, autograph=False)
 

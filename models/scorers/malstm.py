@@ -5,14 +5,12 @@ import numpy as np
 from models.networks.siamese import Design, Siamese, Weights, dense
 from models.training.lesson import Curve, Lesson
 
-LEAST_DISTANCE = 1e-3  # Keeps the log-odds of equal vectors finite.
-
 
 def _encode(weights: Weights, embedded: np.ndarray, mask: np.ndarray) -> np.ndarray:
     states = embedded
     for layer in range(sum(name.endswith("/recurrent_kernel") for name in weights)):
         states = _lstm(weights, f"lstm{layer}", states)
-    return (states * mask).sum(axis=1) / np.maximum(mask.sum(axis=1), 1)
+    return ((states + 1) * mask).max(axis=1) - 1  # Max over time. No state is below -1.
 
 
 def _lstm(weights: Weights, layer: str, inputs: np.ndarray) -> np.ndarray:
@@ -32,8 +30,8 @@ def _sigmoid(drive: np.ndarray) -> np.ndarray:
 
 
 def _compare(weights: Weights, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    distance = (np.abs(left - right) * np.exp(weights["log_scales"])).sum(axis=1) + LEAST_DISTANCE
-    return -distance - np.log(-np.expm1(-distance))
+    """exp(-distance) is in proportion to the odds: as a probability, it would ask for equal vectors."""
+    return weights["offset"] - (np.abs(left - right) * np.exp(weights["log_scales"])).sum(axis=1)
 
 
 DESIGN = Design(_encode, _compare)

@@ -33,7 +33,7 @@ class NetworkSettings(Section):
     max_tokens: int = Field(default=128, ge=2)
     batch: int = Field(default=128, ge=1)
     rate: float = Field(default=0.002, gt=0, le=1)
-    epochs: int = Field(default=10, ge=1)
+    epochs: int = Field(default=4, ge=1)
     patience: int = Field(default=6, ge=1)  # In checks.
 
 
@@ -44,7 +44,9 @@ class CnnSettings(NetworkSettings):
 
 
 class MalstmSettings(NetworkSettings):
-    units: int = Field(default=128, ge=1)
+    rate: float = Field(default=0.005, gt=0, le=1)
+    epochs: int = Field(default=10, ge=1)
+    units: int = Field(default=96, ge=1)
     layers: int = Field(default=1, ge=1)
 
 
