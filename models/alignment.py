@@ -78,7 +78,8 @@ class Alignment:
     @cached_property
     def shared_stem(self) -> np.ndarray:
         """One stem for a word and its partner, even if one is misspelt; -1 for a word with no partner."""
-        return np.where(self.partner >= 0, np.minimum(self.stem, self.stem[self.partner]), -1)
+        stems = self.trait("checksum").astype(np.int64)
+        return np.where(self.partner >= 0, np.minimum(stems, stems[self.partner]), -1)
 
     @cached_property
     def reorderings(self) -> np.ndarray:

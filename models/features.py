@@ -11,7 +11,6 @@ from models.language import FOREIGN
 from models.lookalikes import differences_in_batch
 from models.pairs import Pairs
 from models.search import NEIGHBOURS
-from models.vectors import pair_cosines
 from models.words import Role
 
 Columns = dict[str, np.ndarray]
@@ -110,8 +109,9 @@ def closest_words(pairs: Pairs) -> np.ndarray:
     ones, others = words.across(words.novel)
     closest = np.zeros(len(words.word), np.float32)
     if len(ones):
-        vectors = pairs.reading.word_vectors(pairs.encoder, pairs.runtime)
-        cosines = pair_cosines(vectors, words.word[ones], words.word[others])
+        cosines = pairs.reading.word_cosines(
+            words.word[ones], words.word[others], pairs.encoder, pairs.runtime
+        )
         np.maximum.at(closest, ones, cosines)
         np.maximum.at(closest, others, cosines)
     return closest[words.novel]

@@ -1,5 +1,6 @@
 """Texts as arrays of word ids. Each distinct word is analysed once, however many texts hold it."""
 
+import threading
 from collections.abc import Callable, Sequence
 from struct import pack
 from typing import Any
@@ -10,6 +11,8 @@ from models.cleaning import checksum
 from models.words import Role, chunks_of, has_formula, is_unspaced, role_and_stem, words_of
 
 PRIME = 2**31 - 1
+_MOST_KEPT = 600_000  # Chunks; about 200 bytes each.
+_kept = threading.local()
 TRAITS = np.dtype(
     [
         ("role", np.uint8),
@@ -26,7 +29,7 @@ TRAITS = np.dtype(
 )
 
 
-class _Memo(dict):
+class Memo(dict):
     """A hit costs no Python call."""
 
     def __init__(self, compute: Callable[[str], Any]) -> None:
@@ -44,14 +47,26 @@ class Lexicon:
         self._known_words = known_words
         self._traits = {name: np.empty(0, TRAITS[name]) for name in TRAITS.names or ()}
         self._new_traits: list[tuple] = []
-        self._ids = _Memo(self._add)
-        self._prose = _Memo(lambda chunk: self._pack(words_of(chunk, in_formula=False)))
-        self._formula = _Memo(lambda chunk: self._pack(words_of(chunk, in_formula=True)))
+        self._ids = Memo(self._add)
+        self._prose = Memo(lambda chunk: self._pack(words_of(chunk, in_formula=False)))
+        self._formula = Memo(lambda chunk: self._pack(words_of(chunk, in_formula=True)))
+
+    @staticmethod
+    def kept(known_words: frozenset[str]) -> "Lexicon":
+        """This thread's last one, as most words recur in the next corpus. No result depends on an id."""
+        last = getattr(_kept, "lexicon", None)
+        if (
+            last is None
+            or len(last._prose) + len(last._formula) > _MOST_KEPT
+            or last._known_words != known_words
+        ):
+            _kept.lexicon = Lexicon(known_words)
+        return _kept.lexicon
 
     def encode(self, cleaned: str) -> bytes:
         """The text's word ids, as packed int32. A text of punctuation alone is read as its marks."""
         chunks = self._formula if has_formula(cleaned) else self._prose
-        return b"".join(map(chunks.__getitem__, chunks_of(cleaned))) or self._pack(cleaned)
+        return b"".join(map(chunks.__getitem__, chunks_of(cleaned))) or self._pack("".join(cleaned.split()))
 
     def trait(self, name: str) -> np.ndarray:
         """One field of TRAITS, by word id."""

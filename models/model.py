@@ -21,11 +21,13 @@ from models.runtime import Runtime
 from models.scorers import builtin
 from models.scorers import registry as scorers
 from models.scorers.base import Scorer
-from models.search import NEIGHBOURS
 from models.tables import Tables, fit_tables
 
 # The cosine that a neighbour needs to be worth scoring, at these ranks and in between.
-_RANKS, _LEAST_COSINES = (0, 1, 3, 9), (0.52, 0.66, 0.76, 0.82)
+_RANKS = (0, 1, 3, 9)
+_LEAST_COSINES = (0.52, 0.66, 0.76, 0.82)
+# With the fast encoder and many short texts, reading them is most of a run, and little is found further away.
+_LEAST_COSINES_IN_HASTE = (0.78, 0.82, 0.85, 0.87)
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,9 @@ class Model:
 
     def worth_scoring(self, similarities: np.ndarray) -> np.ndarray:
         """For rows of neighbours' cosines, best first. The rest count as probability 0."""
-        ranks = np.minimum(np.arange(similarities.shape[1]), NEIGHBOURS)
-        return similarities >= np.interp(ranks, _RANKS, _LEAST_COSINES).astype(np.float32)
+        in_haste = self.encoder.name == "fast" and self.tables.of_many_short_texts
+        least = _LEAST_COSINES_IN_HASTE if in_haste else _LEAST_COSINES
+        return similarities >= np.interp(np.arange(similarities.shape[1]), _RANKS, least).astype(np.float32)
 
     def pairs(self, corpus: Corpus, left: np.ndarray, right: np.ndarray, runtime: Runtime) -> Pairs:
         left, right = np.asarray(left, np.int64), np.asarray(right, np.int64)

@@ -12,9 +12,8 @@ from models.lexicon import Lexicon
 from models.runtime import Runtime
 from models.tables import Tables
 from models.text import fold
-from models.vectors import quantise
+from models.vectors import pair_cosines, quantise
 
-_WORDS_AT_ONCE = 8192
 _LONGEST_WORD = 40
 
 
@@ -23,7 +22,7 @@ class Reading:
 
     def __init__(self, texts: list[str], tables: Tables) -> None:
         self.tables = tables
-        self.lexicon = Lexicon(tables.known_words)
+        self.lexicon = Lexicon.kept(tables.known_words)
         self.cleaned = np.empty(len(texts), object)
         self.encoded = np.empty(len(texts), object)
         self.identity = np.zeros(len(texts), np.int64)  # Equal for identical texts.
@@ -33,7 +32,7 @@ class Reading:
         self.options = np.zeros(len(texts), np.int64)  # A hash of them; 0 if there are none.
         self._texts = texts
         self._is_read = np.zeros(len(texts), bool)
-        self._word_vectors = np.empty((0, 0), np.int8)
+        self._word_vectors: dict[int, bytes] = {}
 
     @staticmethod
     def of(corpus: Corpus, tables: Tables) -> "Reading":
@@ -56,17 +55,19 @@ class Reading:
         ]
         self._is_read[rows] = True
 
-    def word_vectors(self, encoder: Encoder, runtime: Runtime) -> np.ndarray:
-        """For each word of the lexicon, the sum of its tokens' embeddings."""
-        words, done = self.lexicon.words, len(self._word_vectors)
-        if done < len(words):
-            table, parts = encoder.token_embeddings(runtime), [self._word_vectors] if done else []
-            for start in range(done, len(words), _WORDS_AT_ONCE):
-                part = [word[:_LONGEST_WORD].lower() for word in words[start : start + _WORDS_AT_ONCE]]
-                ids, offsets = tokenize(encoder.tokenizer(runtime), part, runtime.threads)
-                tokens = csr_array(
-                    (np.ones(len(ids), np.float32), ids, offsets), shape=(len(part), len(table))
-                )
-                parts.append(quantise(tokens @ table))
-            self._word_vectors = np.concatenate(parts)
-        return self._word_vectors
+    def word_cosines(
+        self, ones: np.ndarray, others: np.ndarray, encoder: Encoder, runtime: Runtime
+    ) -> np.ndarray:
+        """For pairs of word ids. A word's vector is the sum of its tokens' embeddings."""
+        distinct, places = np.unique([ones, others], return_inverse=True)
+        words = distinct.tolist()
+        if new := [word for word in words if word not in self._word_vectors]:
+            spellings = [self.lexicon.words[word][:_LONGEST_WORD].lower() for word in new]
+            ids, offsets = tokenize(encoder.tokenizer(runtime), spellings, runtime.threads)
+            table = encoder.token_embeddings(runtime)
+            tokens = csr_array((np.ones(len(ids), np.float32), ids, offsets), shape=(len(new), len(table)))
+            self._word_vectors.update(
+                zip(new, map(np.ndarray.tobytes, quantise(tokens @ table)), strict=True)
+            )
+        vectors = np.frombuffer(b"".join(map(self._word_vectors.__getitem__, words)), np.int8)
+        return pair_cosines(vectors.reshape(len(words), -1), *places)

@@ -6,26 +6,34 @@ some rare words for typos (torrent, torment), so the result is used beside the t
 
 import re
 from collections import defaultdict
-from functools import cached_property, lru_cache
+from functools import cached_property
 
+from models.lexicon import Memo
 from models.words import uninflected
 
 _WORD = re.compile(r"(?<![\w'’])[a-z]{5,30}(?![\w'’])")
 _SHORTEST_WITH_WRONG_LETTER = 7  # Shorter ones are too often names: quora is not quota.
-_REMEMBERED = 200_000
+_MOST_KEPT = 400_000
 
 
 class Respeller:
     def __init__(self, known_words: frozenset[str]) -> None:
         self._known = known_words
-        self._chunk = lru_cache(_REMEMBERED)(lambda chunk: _WORD.sub(lambda word: self._mend(word[0]), chunk))
+        self._chunks = Memo(lambda chunk: _WORD.sub(lambda word: self._mend(word[0]), chunk))
 
     def respell(self, lowered: str) -> str:
-        return " ".join(map(self._chunk, lowered.split(" ")))
+        if len(self._chunks) > _MOST_KEPT:
+            self._chunks.clear()
+        return " ".join(map(self._chunks.__getitem__, lowered.split(" ")))
 
     def _mend(self, word: str) -> str:
         """The known word one slip away, if there is just one of the likeliest kind."""
-        if not self._known.isdisjoint((word, f"{word}d", f"{word}s", uninflected(word, self._known))):
+        if word in self._known:
+            return word
+        shortened = [word[:place] + word[place + 1 :] for place in range(1, len(word) + 1)]
+        if self._by_deletion.keys().isdisjoint(shortened) and self._known.isdisjoint(shortened):
+            return word
+        if not self._known.isdisjoint((f"{word}d", f"{word}s", uninflected(word, self._known))):
             return word
         cuts = [(word[:place], word[place:]) for place in range(1, len(word))]
         slips = [
@@ -51,6 +59,6 @@ class Respeller:
         """Known words, by what is left of them without one letter other than the first."""
         index = defaultdict(list)
         for word in self._known:
-            for place in range(1, len(word) if len(word) > 5 else 0):
+            for place in range(1, len(word) if len(word) >= 5 else 0):
                 index[word[:place] + word[place + 1 :]].append(word)
         return index

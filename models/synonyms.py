@@ -11,7 +11,6 @@ from rapidfuzz.process import cpdist
 
 from models.alignment import Alignment
 from models.pairs import Pairs
-from models.vectors import pair_cosines
 from models.words import Role
 
 _LEAST_WORD_COSINE = 0.5
@@ -48,8 +47,10 @@ def mean_the_same(pairs: Pairs, which: np.ndarray) -> np.ndarray:
     )
     single = np.flatnonzero(ordinary & ~result & (movement * np.maximum(size, 3) ** 2 <= _MOST_MOVEMENT))
     if len(single):
-        vectors = pairs.reading.word_vectors(pairs.encoder, pairs.runtime)
-        result[single] = pair_cosines(vectors, *words.word[tokens[single]].T) >= _LEAST_WORD_COSINE
+        ones, others = words.word[tokens[single]].T
+        result[single] = (
+            pairs.reading.word_cosines(ones, others, pairs.encoder, pairs.runtime) >= _LEAST_WORD_COSINE
+        )
 
     for side in (0, 1):
         for place in np.flatnonzero(are_names & (counts[:, side] == 1) & (counts[:, 1 - side] == 2)).tolist():

@@ -24,6 +24,7 @@ _FOR_BOILERPLATE = 1_000_000
 _FOR_WORDS = 4_000_000
 _FOR_NGRAMS = 500_000
 _ONE_TEXT = 8000
+_MANY_TEXTS = 20_000
 
 # A small sample is read as part of this many texts, so that two texts do not make their words common.
 _FEWEST_FOR_WORDS = 2000
@@ -45,6 +46,11 @@ class Tables:
         """From 0 for a word in every text, to 1."""
         share = (self.word_count(checksums) + 1) / (self.word_counts[-1] + _FEWEST_FOR_WORDS)
         return np.minimum(np.log(share) / np.log(_RAREST_WORD), 1)
+
+    @property
+    def of_many_short_texts(self) -> bool:
+        """Long texts fill the sample's characters before it reaches this count."""
+        return bool(self.word_counts[-1] >= _MANY_TEXTS)
 
     @cached_property
     def ngram_idf(self) -> np.ndarray:
@@ -102,7 +108,7 @@ def _thinned(texts: Sequence[str], characters: int) -> Sequence[str]:
 
 
 def _count_words(cleaned: Sequence[str], known_words: frozenset[str]) -> np.ndarray:
-    lexicon = Lexicon(known_words)
+    lexicon = Lexicon.kept(known_words)
     words, lengths = unpack([lexicon.encode(text) for text in cleaned])
     owners = np.repeat(np.arange(len(cleaned)), lengths)
     keys = np.sort(owners * BUCKETS + lexicon.trait("checksum")[words] % BUCKETS)

@@ -17,9 +17,7 @@ def variants(
 
     `known[side, pair]` marks words of the encoder's vocabulary; `familiar` adds the collection's own.
     """
-    letters = [
-        [normalize("NFD", word.lower()).replace(_UMLAUT, "e") for word in side] for side in (ones, others)
-    ]
+    letters = [_decomposed(ones), _decomposed(others)]
     lengths = np.array([list(map(len, side)) for side in letters])
     shorter, longer = lengths.min(axis=0), lengths.max(axis=0)
     prefix, edits, indels, changed = (
@@ -40,6 +38,10 @@ def variants(
     for pair in np.flatnonzero(korean).tolist():
         inflected[pair] = prefix[pair] >= 2 and _share_korean_stem(ones[pair], others[pair], prefix[pair])
     return typo & ~korean & ~inflected, inflected
+
+
+def _decomposed(words: list[str]) -> list[str]:
+    return normalize("NFD", "\n".join(words).lower()).replace(_UMLAUT, "e").split("\n")
 
 
 def _share_korean_stem(one: str, other: str, shared_letters: int) -> bool:

@@ -76,7 +76,7 @@ _SYMBOL_WORDS = {
 }
 _NUMERAL = "|".join(_NUMERALS)
 _NUMERAL_RUN = re.compile(rf"\b(?:{_NUMERAL}|\d{{1,3}})(?:[ -](?:{_NUMERAL}))+\b", re.IGNORECASE | re.ASCII)
-_MAY_HAVE_RUN = re.compile("ty[ -][otfsen]|hundred|thousand|illion")
+_TENS = re.compile("ty(?<=[nrfxhe]ty)[ -]")
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
@@ -107,7 +107,7 @@ def chunks_of(text: str) -> list[str]:
         text = text.lower()
     elif not text[1:2].isupper():
         text = text[:1].lower() + text[1:]
-    if _MAY_HAVE_RUN.search(text):
+    if _TENS.search(text) or "hundred" in text or "thousand" in text or "illion" in text:
         text = _NUMERAL_RUN.sub(_in_digits, text)
     return text.replace(" or not", "").split()
 

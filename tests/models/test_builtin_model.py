@@ -3,6 +3,7 @@
 import csv
 import itertools
 import random
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -249,7 +250,8 @@ def test_results_are_symmetric_and_independent_of_other_pairs(encoder, neighbour
 
     together = results(left, right)
     assert ((together[:, 0] >= 0) & (together[:, 0] <= 1)).all()
-    np.testing.assert_allclose(results(right, left), together, atol=1e-6)
+    with ThreadPoolExecutor(1) as fresh_thread:  # It has seen no words yet.
+        np.testing.assert_allclose(fresh_thread.submit(results, right, left).result(), together, atol=1e-6)
     for pair in np.random.default_rng(0).choice(len(left), 40):
         np.testing.assert_allclose(results(left[[pair]], right[[pair]])[0], together[pair], atol=1e-5)
     of_neighbours = together[:, 1:][:, [FEATURE_NAMES.index(name) for name in NEIGHBOUR_FEATURES]]
