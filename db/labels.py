@@ -49,7 +49,9 @@ def for_training(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
     """Labels on identical texts bind their items, but teach a model nothing."""
     wanted = "id left_hash right_hash left_text right_text is_duplicate complete origin"
     chosen = (labels.c.collection_id == collection_id) & (labels.c.left_hash != labels.c.right_hash)
-    return conn.execute(sa.select(labels.c[*wanted.split()]).where(chosen).order_by(labels.c.id)).all()
+    return conn.execute(
+        sa.select(*(labels.c[name] for name in wanted.split())).where(chosen).order_by(labels.c.id)
+    ).all()
 
 
 def text_hashes(conn: sa.Connection, collection_id: int) -> Sequence[int]:

@@ -1,6 +1,5 @@
 """What people do with versions: activate one, roll back, and see whether a retrain is due."""
 
-
 import sqlalchemy as sa
 
 from db import collections, jobs, labels, registry
@@ -42,7 +41,7 @@ def rollback(conn: sa.Connection, collection_id: int, by: str) -> sa.Row:
 
 def newest_label_seen(conn: sa.Connection, collection_id: int) -> int:
     last = jobs.recent(conn, collection_id, "retrain", ["done"], limit=1)
-    return last[0].result["newest_label"] if last else 0
+    return last[0].result.get("newest_label", 0) if last else 0
 
 
 def new_labels(conn: sa.Connection, collection_id: int) -> int:

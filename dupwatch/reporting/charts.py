@@ -44,7 +44,8 @@ def lengths(values: np.ndarray, unit: str) -> str:
 
 def learning_curve(curve: dict[str, Any]) -> str:
     axes, marker = _axes(), "." if len(curve["steps"]) < 30 else None
-    axes.plot(curve["steps"], curve["training"], color=_GREY, marker=marker, label="training pairs")
+    if curve["training"]:
+        axes.plot(curve["steps"], curve["training"], color=_GREY, marker=marker, label="training pairs")
     axes.plot(curve["steps"], curve["stopping"], color=_BLUE, marker=marker, label="stopping pairs")
     axes.axvline(curve["best"], color=_ORANGE, linestyle="--", label=f"kept: {curve['best']:,}")
     _whole_numbers(axes.xaxis)

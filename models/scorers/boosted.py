@@ -66,7 +66,7 @@ class Boosted:
     names: list[str]
 
     def logits(self, pairs: Pairs) -> np.ndarray:
-        self.booster.set_param("nthread", pairs.runtime.threads)
+        self.booster.set_param({"nthread": pairs.runtime.threads})
         return pairs.in_batches(self._logits) if len(pairs) else np.empty(0, np.float32)
 
     def _logits(self, pairs: Pairs) -> np.ndarray:

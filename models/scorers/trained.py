@@ -10,16 +10,20 @@ import numpy as np
 from scipy.special import expit
 
 from models.language import FOREIGN
-from models.lookalikes import POSSIBLE_SHARE, differences_in_batch, hold_back
+from models.lookalikes import POSSIBLE_SHARE, Difference, differences_in_batch, hold_back
 from models.pairs import Pairs
 from models.scorers import builtin
 from models.scorers.base import Scorer
 from models.training.lesson import Learner
 from models.training.logistic import log_odds
 
+ORDINARY, SAME_WORDS = 0, 1  # The other cases are look-alikes.
+CASES = 2 * len(Difference)
+
 _FILE = "trained.json"
 _ENGLISH = "english"
-_SAME_WORDS = 0.95
+_LEAST_FOR_SAME_WORDS = 0.95
+_FEW_WORDS = 2
 _TYPO_CHARACTERS = 3
 _FADING_LOG_ODDS = 1
 _UNMINED_CAUTION = 0.4
@@ -34,7 +38,7 @@ class TrainedScorer:
     mined: bool  # Whether it learnt from pairs as a run meets them, with their neighbours.
     writings: list[str]  # Those that the labels taught. The label-free model judges the rest.
     reach: float | None  # The label-free log-odds below which there were no labels, if there is such a gap.
-    trusted_from: list[float]  # By Difference: the probability from which the labels overrule its rule.
+    trusted_from: list[float]  # By case: the probability from which the labels overrule its rule.
     threshold: float
 
     def predict(self, pairs: Pairs) -> np.ndarray:
@@ -59,19 +63,20 @@ class TrainedScorer:
 
     def _judge(self, pairs: Pairs) -> np.ndarray:
         probabilities = self.calibrated(pairs)
-        kinds, same_words = np.zeros(len(pairs), np.intp), np.zeros(len(pairs), bool)
+        cases = np.full(len(pairs), ORDINARY)
         # Only a likely pair can be held back, and only texts of much the same length differ by a typo.
         gaps = np.abs(np.diff(pairs.reading.length[pairs.rows]))[:, 0]
         looked_at = (probabilities > self.threshold * POSSIBLE_SHARE) | (gaps <= _TYPO_CHARACTERS)
         if looked_at.any():
-            kinds[looked_at], same_words[looked_at] = pairs.take(looked_at).in_batches(_kinds_and_sameness).T
+            cases[looked_at] = cases_of(pairs.take(looked_at))
 
-        if not self.mined and (in_run := (kinds == 0) & ~_is_blind(pairs)).any():
+        if not self.mined and (in_run := (cases == ORDINARY) & ~_is_blind(pairs)).any():
             # A run meets more near misses than a file of pairs holds. The label-free model knows them.
             both = log_odds(probabilities[in_run]) + log_odds(self.label_free.predict(pairs.take(in_run)))
             probabilities[in_run] = expit(both / 2 - _UNMINED_CAUTION)
-        probabilities[same_words] = np.interp(probabilities[same_words], (0, 1), (_SAME_WORDS, 1))
-        return hold_back(probabilities, probabilities < np.array(self.trusted_from)[kinds], self.threshold)
+        same_words = cases == SAME_WORDS
+        probabilities[same_words] = np.interp(probabilities[same_words], (0, 1), (_LEAST_FOR_SAME_WORDS, 1))
+        return hold_back(probabilities, probabilities < np.array(self.trusted_from)[cases], self.threshold)
 
     def files(self) -> dict[str, bytes]:
         kept = {
@@ -105,6 +110,14 @@ def _is_blind(pairs: Pairs) -> np.ndarray:
     return np.ones(len(pairs), bool) if known is None else np.isnan(known[pairs.rows, 0]).any(axis=1)
 
 
-def _kinds_and_sameness(pairs: Pairs) -> np.ndarray:
-    kinds = differences_in_batch(pairs)
-    return np.column_stack([kinds, (kinds == 0) & ~pairs.alignment.missing_counts.any(axis=(0, 2))])
+def cases_of(pairs: Pairs) -> np.ndarray:
+    """How a pair differs. A Difference in texts that are otherwise the same is a case of its own.
+
+    That paraphrases may differ in a negation does not show that two copies may.
+    """
+
+    def in_batch(batch: Pairs) -> np.ndarray:
+        kinds, missing = differences_in_batch(batch), batch.alignment.missing_counts.sum(axis=0).max(axis=1)
+        return 2 * kinds.astype(np.intp) + (missing <= np.where(kinds > 0, _FEW_WORDS, 0))
+
+    return pairs.in_batches(in_batch)

@@ -8,9 +8,9 @@ from models.training.lesson import Examples
 
 
 def balanced(examples: Examples, method: str, seed: int) -> Examples:
-    if method == "none":
-        return examples
     totals = np.bincount(examples.is_duplicate, examples.weights, 2)
+    if method == "none" or not totals.all():
+        return examples
     shares = (totals.min() / totals)[examples.is_duplicate.astype(np.intp)]
     if method == "weights":
         return replace(examples, weights=(examples.weights * shares).astype(np.float32))

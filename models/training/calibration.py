@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.lookalikes import Difference, differences
 from models.scorers import builtin
 from models.scorers.base import Scorer
-from models.scorers.trained import TrainedScorer, writings_of
+from models.scorers.trained import CASES, TrainedScorer, cases_of, writings_of
 from models.training.lesson import Examples, Learner
 from models.training.logistic import fit_logistic, log_odds
 
@@ -15,7 +14,7 @@ _MOST_PAIRS = 60_000
 _STIFFNESS = np.array([8.0, 3.0])  # A dozen pairs' worth of faith in the learner's own odds.
 _TAUGHT_SHARE, _TAUGHT_PAIRS = 0.1, 2_000
 _BEYOND_REACH_SHARE, _UNLIKELY = 0.05, 0.03
-_OVERRULING_PRECISION, _SURE = 0.75, np.array([0.7, 0.8, 0.9])
+_OVERRULING_PRECISION, _SURE = 0.7, np.array([0.7, 0.8, 0.9])
 _NEVER = 2.0
 
 
@@ -58,12 +57,12 @@ def _reach(training: Examples, label_free: Scorer) -> float | None:
 
 
 def _trusted_from(scorer: TrainedScorer, examples: Examples) -> list[float]:
-    """For each Difference, the lowest probability above which such pairs are shown to be duplicates."""
-    kinds, sure = differences(examples.pairs), scorer.calibrated(examples.pairs)[:, None] >= _SURE
-    cuts = [0.0]
-    for kind in range(1, max(Difference) + 1):
-        flagged = sure[kinds == kind]
-        least = lowest_share(flagged[examples.is_duplicate[kinds == kind]].sum(axis=0), flagged.sum(axis=0))
+    """For each case, the lowest probability above which such pairs are shown to be duplicates."""
+    cases, sure = cases_of(examples.pairs), scorer.calibrated(examples.pairs)[:, None] >= _SURE
+    cuts = [0.0, 0.0]
+    for case in range(len(cuts), CASES):
+        flagged = sure[cases == case]
+        least = lowest_share(flagged[examples.is_duplicate[cases == case]].sum(axis=0), flagged.sum(axis=0))
         cuts.append(float(_SURE[least >= _OVERRULING_PRECISION].min(initial=_NEVER)))
     return cuts
 

@@ -42,6 +42,7 @@ class Details(TypedDict, total=False):
     seed: int
     libraries: dict[str, str]
     curve: dict[str, Any]  # The fields of a Curve.
+    encoder_curve: dict[str, Any] | None  # Likewise, if the encoder was fine-tuned. It has no `training`.
     gains: dict[str, float]
     metrics: dict[str, float]  # On the gate's labelled pairs: average_precision, accuracy, log_loss.
     compared_with: int  # A version.

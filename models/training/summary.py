@@ -28,11 +28,13 @@ def summarise(trial: Trial, contest: Contest, learnt: np.ndarray) -> tuple[Detai
     truth = labels.is_duplicate[held]
     probabilities = model.judge(survey.corpus, labels.left[held], labels.right[held], survey.runtime)
     stream = survey.examples(GATE)
+    # A transformer that fine-tuning did not improve is the pretrained one, which has seen no label.
+    is_tuned = bool(getattr(model.encoder, "tuned", True))
     record = Record(
         label_ids=labels.ids,
         label_parts=parts.astype(np.int8),
         learnt=learnt,
-        tuned=labels.hashes[survey.split.part == TUNING],
+        tuned=labels.hashes[(survey.split.part == TUNING) & is_tuned],
         gate_label_ids=labels.ids[held],
         gate_is_duplicate=truth,
         gate_probabilities=probabilities,

@@ -14,6 +14,7 @@ from models.model import Model
 from models.runtime import Runtime
 from models.scorers import builtin
 from models.training.label_set import LabelSet
+from models.training.lesson import Curve
 from models.training.record import STOPPING, TUNING
 from models.training.splits import Split
 
@@ -30,13 +31,21 @@ def with_fast_encoder(
     return _with_encoder(teacher, fit_fast(sample, teacher.encoder, runtime, judged[True], judged[False]))
 
 
-def fine_tuned(start: Model, labels: LabelSet, split: Split, runtime: Runtime, **limits: Any) -> Model:
-    """`limits` are the time and the checkpoint callbacks that `fine_tune` takes."""
+def fine_tuned(
+    start: Model, labels: LabelSet, split: Split, runtime: Runtime, **limits: Any
+) -> tuple[Model, Curve]:
+    """`limits` are the time and the callbacks that `fine_tune` takes."""
     from models.encoders.fine_tuning import fine_tune
 
     training, stopping = _pairs(labels, split, TUNING), _pairs(labels, split, STOPPING)
     texts = _as_encoded(start, labels.texts)
-    return _with_encoder(start, fine_tune(start.encoder, texts, training, stopping, runtime, **limits))
+    checks: list[tuple[int, float]] = []
+    encoder = fine_tune(
+        start.encoder, texts, training, stopping, runtime, report_checks=checks.extend, **limits
+    )
+    seen, qualities = [check[0] for check in checks], [check[1] for check in checks]
+    curve = Curve("average precision", "pairs seen", seen, [], qualities, seen[int(np.argmax(qualities))])
+    return _with_encoder(start, encoder), curve
 
 
 def _pairs(labels: LabelSet, split: Split, part: int) -> LabelledPairs:

@@ -52,6 +52,13 @@ def test_labels_bind_stored_items_until_a_text_is_edited(driver):
     assert stored(driver)[frozenset((ITEMS["b"], ITEMS["c"]))] is False
 
 
+def test_a_pair_of_texts_parts_their_copies_too(driver):
+    driver.ingest({"a": ITEMS["a"], "a2": ITEMS["a"], "b": ITEMS["b"], "b2": ITEMS["b"]})
+    label(driver, [(ITEMS["a"], ITEMS["b"], False)])
+    driver.dedup()
+    assert driver.flags() == {"a2": "a", "b2": "b"}
+
+
 def test_texts_bind_only_within_a_scope(driver):
     places = [("1", "x", "a"), ("2", "x", "d"), ("3", "y", "a"), ("4", "z", "d")]
     driver.ingest([{"id": item, "scope": scope, "text": ITEMS[text]} for item, scope, text in places])

@@ -1,5 +1,7 @@
 """Fits what comes before the scorer: the encoder and the tables. With no labels, the retrain ends here."""
 
+import json
+
 import numpy as np
 
 from db import collections, items, registry
@@ -36,8 +38,9 @@ def fit(step: Step) -> None:
         start = with_fast_encoder(start, sample, runtime, tuning)
     if plan.kind == "builtin":
         return _activate_label_free(retrain, start, len(sample))
+    curve = None
     if plan.kind == "stack":
-        start = fine_tuned(
+        start, curve = fine_tuned(
             start,
             retrain.labels,
             retrain.split,
@@ -49,7 +52,9 @@ def fit(step: Step) -> None:
         )
     artifact = start.to_bytes()
     with step.finish() as conn:
-        retrain.stage(conn, {"start": artifact})
+        retrain.stage(
+            conn, {"start": artifact, "encoder_curve": json.dumps(curve and curve._asdict()).encode()}
+        )
         step.then(conn, "retrain.encode")
     return None
 

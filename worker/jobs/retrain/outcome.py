@@ -1,6 +1,5 @@
 """How a retrain ends."""
 
-
 import sqlalchemy as sa
 
 from db import collections

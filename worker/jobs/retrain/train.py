@@ -50,6 +50,7 @@ def train(step: Step) -> None:
     }
     notes = {
         "curve": trained.curve._asdict(),
+        "encoder_curve": json.loads(retrain.staged("encoder_curve")),
         "gains": trained.gains,
         "seed": parameters.pop("seed"),
         "parameters": parameters | {"budget_minutes": plan.minutes},
