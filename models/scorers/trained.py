@@ -111,7 +111,7 @@ def _is_blind(pairs: Pairs) -> np.ndarray:
 
 
 def cases_of(pairs: Pairs) -> np.ndarray:
-    """How a pair differs. A Difference in texts that are otherwise the same is a case of its own.
+    """Two cases for each Difference. The odd one is for texts that are otherwise the same.
 
     That paraphrases may differ in a negation does not show that two copies may.
     """

@@ -14,7 +14,9 @@ _MOST_PAIRS = 60_000
 _STIFFNESS = np.array([8.0, 3.0])  # A dozen pairs' worth of faith in the learner's own odds.
 _TAUGHT_SHARE, _TAUGHT_PAIRS = 0.1, 2_000
 _BEYOND_REACH_SHARE, _UNLIKELY = 0.05, 0.03
-_OVERRULING_PRECISION, _SURE = 0.7, np.array([0.7, 0.8, 0.9])
+_SURE = np.array([0.7, 0.8, 0.9])
+# Where nothing else differs, a model can hardly tell "left arm, right arm" from a pair of synonyms.
+_OVERRULING_PRECISION = (0.7, 0.85)
 _NEVER = 2.0
 
 
@@ -63,7 +65,7 @@ def _trusted_from(scorer: TrainedScorer, examples: Examples) -> list[float]:
     for case in range(len(cuts), CASES):
         flagged = sure[cases == case]
         least = lowest_share(flagged[examples.is_duplicate[cases == case]].sum(axis=0), flagged.sum(axis=0))
-        cuts.append(float(_SURE[least >= _OVERRULING_PRECISION].min(initial=_NEVER)))
+        cuts.append(float(_SURE[least >= _OVERRULING_PRECISION[case % 2]].min(initial=_NEVER)))
     return cuts
 
 
