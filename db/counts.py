@@ -9,9 +9,9 @@ def totals(conn: sa.Connection, collection_id: int) -> dict[str, int]:
     def count(source: sa.FromClause, *conditions: sa.ColumnElement[bool]) -> int:
         return conn.execute(sa.select(sa.func.count()).select_from(source).where(*conditions)).scalar_one()
 
-    def own(table: sa.Table, joined: sa.FromClause, owner: sa.Table) -> int:
+    def own(table: sa.Table, joined: sa.FromClause, owner: sa.Table, *only: sa.ColumnElement[bool]) -> int:
         # Counting a whole table is many times quicker.
-        return count(table) if is_alone else count(joined, owner.c.collection_id == collection_id)
+        return count(table, *only) if is_alone else count(joined, owner.c.collection_id == collection_id)
 
     is_alone = list(conn.scalars(sa.select(collections.c.id).limit(2))) == [collection_id]
     denied = (verdicts.c.collection_id == collection_id) & ~verdicts.c.is_duplicate
@@ -24,7 +24,8 @@ def totals(conn: sa.Connection, collection_id: int) -> dict[str, int]:
     )
     return {
         "items": own(items, items, items),
-        "flagged": own(flags, flags.join(clusters), clusters) - count(denied_flags, denied),
+        "flagged": own(flags, flags.join(clusters), clusters, flags.c.cluster_id.is_not(None))
+        - count(denied_flags, denied),
         "possible": own(possibles, possibles.join(items, items.c.id == possibles.c.item_id), items)
         - count(denied_possibles, denied),
         "rejected": count(rejects, rejects.c.collection_id == collection_id),

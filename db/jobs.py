@@ -36,21 +36,21 @@ def submit(
     )
 
 
-def _with_collection() -> sa.Select[Any]:
+def _with_collection() -> sa.Select:
     return sa.select(jobs, collections.c.name.label("collection")).join_from(jobs, collections)
 
 
-def get(conn: sa.Connection, job_id: int) -> sa.Row[Any] | None:
+def get(conn: sa.Connection, job_id: int) -> sa.Row | None:
     return conn.execute(_with_collection().where(jobs.c.id == job_id)).first()
 
 
-def in_slot(conn: sa.Connection, slot: str) -> sa.Row[Any] | None:
+def in_slot(conn: sa.Connection, slot: str) -> sa.Row | None:
     return conn.execute(_with_collection().where(jobs.c.slot == slot)).first()
 
 
 def latest(
     conn: sa.Connection, collection_id: int, kind: str, states: Sequence[str], by: str | None = None
-) -> sa.Row[Any] | None:
+) -> sa.Row | None:
     query = _newest_first(collection_id, kind, states).limit(1)
     return conn.execute(query if by is None else query.where(jobs.c.requested_by == by)).first()
 
@@ -59,7 +59,7 @@ def first_queued_at(conn: sa.Connection, collection_id: int) -> datetime | None:
     return conn.scalar(sa.select(sa.func.min(jobs.c.queued_at)).where(jobs.c.collection_id == collection_id))
 
 
-def hold_queued(conn: sa.Connection, collection_id: int, kind: str) -> Sequence[sa.Row[Any]]:
+def hold_queued(conn: sa.Connection, collection_id: int, kind: str) -> Sequence[sa.Row]:
     """The jobs that have not started, and now cannot before the transaction ends."""
     query = _newest_first(collection_id, kind, ["queued"])
     return conn.execute(query.with_for_update(key_share=True, of=jobs)).all()
@@ -71,14 +71,12 @@ def recent(
     kind: str | None = None,
     states: Sequence[str] | None = None,
     limit: int | None = None,
-) -> Sequence[sa.Row[Any]]:
+) -> Sequence[sa.Row]:
     """Jobs, the last queued first."""
     return conn.execute(_newest_first(collection_id, kind, states).limit(limit)).all()
 
 
-def _newest_first(
-    collection_id: int | None, kind: str | None, states: Sequence[str] | None
-) -> sa.Select[Any]:
+def _newest_first(collection_id: int | None, kind: str | None, states: Sequence[str] | None) -> sa.Select:
     query = _with_collection().order_by(jobs.c.queued_at.desc(), jobs.c.id.desc())
     if collection_id is not None:
         query = query.where(jobs.c.collection_id == collection_id)
@@ -122,7 +120,7 @@ def requeue(conn: sa.Connection, job_id: int) -> bool:
     return True
 
 
-def claim_announcement(conn: sa.Connection, pause: timedelta, oldest: timedelta) -> sa.Row[Any] | None:
+def claim_announcement(conn: sa.Connection, pause: timedelta, oldest: timedelta) -> sa.Row | None:
     """An ended job that the webhook has yet to hear of. Its next try is put off, for longer each time."""
     moment = now(conn)
     due = _with_collection().where(jobs.c.announce_at.between(moment - oldest, moment))
@@ -134,7 +132,7 @@ def claim_announcement(conn: sa.Connection, pause: timedelta, oldest: timedelta)
     return job
 
 
-def mark_announced(conn: sa.Connection, job: sa.Row[Any]) -> None:
+def mark_announced(conn: sa.Connection, job: sa.Row) -> None:
     same_end = (jobs.c.id == job.id) & (jobs.c.finished_at == job.finished_at)
     conn.execute(jobs.update().where(same_end).values(announce_at=None))
 

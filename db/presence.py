@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -28,6 +27,6 @@ def remove(conn: sa.Connection, name: str) -> None:
     conn.execute(processes.delete().where(processes.c.name == name))
 
 
-def alive(conn: sa.Connection, role: str) -> Sequence[sa.Row[Any]]:
+def alive(conn: sa.Connection, role: str) -> Sequence[sa.Row]:
     query = processes.select().where(processes.c.role == role, processes.c.alive_until > now(conn))
     return conn.execute(query.order_by(processes.c.name)).all()

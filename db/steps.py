@@ -45,7 +45,7 @@ def first_in_line(conn: sa.Connection, job_id: int) -> int:
     return job_id if ahead is None else first_in_line(conn, ahead)
 
 
-def _ready(moment: datetime) -> sa.Select[Any]:
+def _ready(moment: datetime) -> sa.Select:
     before = steps.alias()
     return (
         sa.select(steps.c.id, steps.c.kind, steps.c.job_id, steps.c.token)
@@ -65,14 +65,14 @@ def _ready(moment: datetime) -> sa.Select[Any]:
     )
 
 
-def ready(conn: sa.Connection) -> Sequence[sa.Row[Any]]:
+def ready(conn: sa.Connection) -> Sequence[sa.Row]:
     """The steps that a worker could claim now, those with a lapsed lease included."""
     return conn.execute(_ready(now(conn))).all()
 
 
 def claim(
     conn: sa.Connection, worker: str, lease: timedelta, kind: Kinds = None, job_id: int | None = None
-) -> sa.Row[Any] | None:
+) -> sa.Row | None:
     """Take the oldest ready step, with a new token that voids any earlier claim."""
     moment = now(conn)
     query = _ready(moment).limit(1).with_for_update(skip_locked=True, of=steps)
@@ -120,7 +120,7 @@ def hand_back(conn: sa.Connection, worker: str) -> None:
     conn.execute(held.values(state="waiting", held_until=None, attempts=steps.c.attempts - 1))
 
 
-def of_job(conn: sa.Connection, job_id: int) -> Sequence[sa.Row[Any]]:
+def of_job(conn: sa.Connection, job_id: int) -> Sequence[sa.Row]:
     return conn.execute(steps.select().where(steps.c.job_id == job_id).order_by(steps.c.id)).all()
 
 

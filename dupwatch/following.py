@@ -56,7 +56,7 @@ def follow(settings: Settings, store: Store, job_id: int) -> dict[str, Any]:
     return {"job_id": job_id, **job.result}
 
 
-def _ended(store: Store, job_id: int) -> sa.Row[Any]:
+def _ended(store: Store, job_id: int) -> sa.Row:
     reached_at = time.monotonic()
     while True:
         try:

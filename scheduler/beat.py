@@ -15,7 +15,7 @@ from worker.broker import celery_app
 from worker.catalogue import HOUR
 from worker.chores import on_duty, repeat, surviving
 from worker.logs import log, log_as_json
-from worker.runner import Runner
+from worker.runner import Runner, process_name
 from worker.settings import Settings
 from worker.waking import wake
 
@@ -43,7 +43,7 @@ def serve(settings: Settings) -> None:
     # Beat ends on KeyboardInterrupt. Whatever that cuts short is a transaction, or is taken up again.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     log.info("scheduler started")
-    with on_duty(settings, store, "scheduler", []):
+    with on_duty(settings, store, process_name(), "scheduler", []):
         for name, own in settings.collections.items():
             if own.inbox is not None:
                 watcher = InboxWatcher(store, settings, name, own.inbox)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -41,9 +40,7 @@ def _worker_problems(conn: sa.Connection) -> Iterator[Problem]:
         yield Problem("no_broker", "No worker can reach the broker. Jobs wait until it is back.")
 
 
-def _collection_problems(
-    conn: sa.Connection, settings: Settings, collection: sa.Row[Any]
-) -> Iterator[Problem]:
+def _collection_problems(conn: sa.Connection, settings: Settings, collection: sa.Row) -> Iterator[Problem]:
     run = jobs.latest(conn, collection.id, "dedup", ENDED)
     if run is not None and run.state == "failed":
         message = f"The last run of {collection.name} failed (job {run.id}): {run.error}"
@@ -55,7 +52,7 @@ def _collection_problems(
             yield from _missed_night(conn, settings, schedule, collection)
 
 
-def _failure(conn: sa.Connection, schedule: Schedule, collection: sa.Row[Any]) -> Iterator[Problem]:
+def _failure(conn: sa.Connection, schedule: Schedule, collection: sa.Row) -> Iterator[Problem]:
     job = jobs.latest(conn, collection.id, schedule.kind, ENDED, schedule.requester)
     # A retrain that refuses to train, for want of labels, leaves nothing to mend.
     if job is not None and job.state == "failed" and not (job.kind == "retrain" and job.refused):
@@ -64,7 +61,7 @@ def _failure(conn: sa.Connection, schedule: Schedule, collection: sa.Row[Any]) -
 
 
 def _missed_night(
-    conn: sa.Connection, settings: Settings, schedule: Schedule, collection: sa.Row[Any]
+    conn: sa.Connection, settings: Settings, schedule: Schedule, collection: sa.Row
 ) -> Iterator[Problem]:
     run = jobs.latest(conn, collection.id, "dedup", ENDED)
     since = (run.started_at or run.queued_at) if run else jobs.first_queued_at(conn, collection.id)

@@ -35,10 +35,8 @@ def celery_app(settings: Settings) -> Celery:
         task_default_queue=broker_queue("default"),
         task_ignore_result=True,
         worker_enable_remote_control=False,
-        # A busy worker leaves messages to the idle ones.
-        worker_prefetch_multiplier=1,
-        worker_disable_prefetch=True,
+        # No limit: an ack lost in an outage would count against one for good, and stall the worker.
+        worker_prefetch_multiplier=0,
         worker_enable_prefetch_count_reduction=False,
-        worker_cancel_long_running_tasks_on_connection_loss=False,
     )
     return app

@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from db import presence
 from db.store import Store
 from worker.logs import log
-from worker.runner import process_name
 from worker.settings import Settings
 from worker.waking import wake
 from worker.webhook import announce
@@ -38,7 +37,7 @@ def repeat(what: str, chore: Callable[[], object], seconds: float) -> None:
 
 
 @contextmanager
-def on_duty(settings: Settings, store: Store, role: str, queues: list[str]) -> Iterator[None]:
+def on_duty(settings: Settings, store: Store, name: str, role: str, queues: list[str]) -> Iterator[None]:
     """Show as alive, replace lost wake-ups, and call the webhook."""
     leaving = threading.Event()
 
@@ -46,7 +45,7 @@ def on_duty(settings: Settings, store: Store, role: str, queues: list[str]) -> I
         reaches_broker = wake(settings, store)
         with store.write() as conn:
             if not leaving.is_set():
-                presence.renew(conn, process_name(), role, queues, reaches_broker, settings.lease_seconds)
+                presence.renew(conn, name, role, queues, reaches_broker, settings.lease_seconds)
 
     repeat("checking in", check_in, settings.tick_seconds)
     repeat("calling the webhook", lambda: announce(settings, store), settings.tick_seconds)
@@ -55,4 +54,4 @@ def on_duty(settings: Settings, store: Store, role: str, queues: list[str]) -> I
     finally:
         leaving.set()
         with surviving("checking out"), store.write() as conn:
-            presence.remove(conn, process_name())
+            presence.remove(conn, name)

@@ -13,7 +13,7 @@ JOB_FIELDS = ("collection", "kind", "state", "requested_by", "queued_at", "start
 STEP_FIELDS = ("kind", "state", "progress", "attempts", "worker", "started_at", "finished_at", "error")
 
 
-def job_report(conn: sa.Connection, job: sa.Row[Any], with_steps: bool = False) -> dict[str, Any]:
+def job_report(conn: sa.Connection, job: sa.Row, with_steps: bool = False) -> dict[str, Any]:
     rows = steps.of_job(conn, job.id)
     unfinished = job.state in jobs.UNFINISHED
     passing_error = next((row.error for row in rows if row.error and row.state != "done"), None)
@@ -30,14 +30,14 @@ def job_report(conn: sa.Connection, job: sa.Row[Any], with_steps: bool = False) 
     return report
 
 
-def _step_report(row: sa.Row[Any], job_goes_on: bool) -> dict[str, Any]:
+def _step_report(row: sa.Row, job_goes_on: bool) -> dict[str, Any]:
     report = {"step_id": row.id, **{name: getattr(row, name) for name in STEP_FIELDS}}
     if not job_goes_on and row.state in ("waiting", "running"):
         report["state"] = "dropped"
     return report
 
 
-def _progress(conn: sa.Connection, job: sa.Row[Any], rows: Sequence[sa.Row[Any]]) -> str:
+def _progress(conn: sa.Connection, job: sa.Row, rows: Sequence[sa.Row]) -> str:
     if job.state == "queued":
         first = steps.first_in_line(conn, job.id)
         return "waits for a worker" if first == job.id else f"waits for job {first}"

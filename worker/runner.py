@@ -80,7 +80,7 @@ class Runner:
         """Drop what was kept for the next step."""
         self._memos = {}
 
-    def release(self, row: sa.Row[Any], **values: Any) -> None:
+    def release(self, row: sa.Row, **values: Any) -> None:
         """Let a claimed step be taken at once, without waiting for its lease to lapse."""
         with self.store.write() as conn:
             steps.change(conn, row.id, row.token, state="waiting", held_until=None, **values)

@@ -75,7 +75,7 @@ def cancel(conn: sa.Connection, job_id: int) -> None:
         raise Refused(f"job {job_id} has already ended ({job.state})")
 
 
-def existing_job(conn: sa.Connection, job_id: int) -> sa.Row[Any]:
+def existing_job(conn: sa.Connection, job_id: int) -> sa.Row:
     job = jobs.get(conn, job_id)
     if job is None:
         raise Refused(f"there is no job {job_id}")

@@ -63,7 +63,6 @@ def register_tasks(app: Celery, settings: Settings, worker: str) -> None:
             shared=False,
             bind=True,
             acks_late=True,
-            reject_on_worker_lost=True,
             max_retries=None,
             default_retry_delay=settings.tick_seconds,
         )

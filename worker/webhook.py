@@ -39,7 +39,7 @@ def announce(settings: Settings, store: Store) -> str | None:
             jobs.mark_announced(conn, job)
 
 
-def _event(job: sa.Row[Any]) -> dict[str, Any]:
+def _event(job: sa.Row) -> dict[str, Any]:
     return {
         "text": f"dupwatch: {job.kind} job {job.id} of {job.collection}: {job.state}",
         "job_id": job.id,

@@ -47,7 +47,7 @@ def _report(conn: "sa.Connection", settings: "Settings", name: str | None) -> di
 
 
 def _summary(
-    conn: "sa.Connection", settings: "Settings", collection: "sa.Row[Any]", scheduled: bool
+    conn: "sa.Connection", settings: "Settings", collection: "sa.Row", scheduled: bool
 ) -> dict[str, Any]:
     from db import counts, jobs, registry
     from db.store import now

@@ -38,6 +38,7 @@ def shard(step):
 
 
 def end(step):
+    b"x" * step.job.params.get("ballast", 0)
     with step.finish() as conn:
         step.conclude(conn, {"threads": step.settings.threads})
 

@@ -45,6 +45,7 @@ def test_status_counts_what_the_views_show(store, settings):
         for view in ("flagged", "possible"):
             left, right = (row.id for row in items.by_external_ids(conn, 1, before[view][0][:2]))
             verdicts.bind(conn, 1, [(left, right, False)])
+    Driver(store, settings).ingest({before["flagged"][-1][0]: "An edit ends a flag, but keeps its row."})
     after = published(store)
     [summary] = report("status")["collections"]
     Driver(store, settings, "other").ingest({"1": "How do I log in?"})

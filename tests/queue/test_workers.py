@@ -12,6 +12,7 @@ from celery import Celery
 from tests.driving import Driver
 from tests.servers import wait_until
 from worker.runner import Runner
+from worker.service import TRAINING_BYTES
 from worker.tasks import PoolProcess
 from worker.waking import wake
 
@@ -103,6 +104,26 @@ def test_a_job_given_while_redis_is_down_runs_when_it_is_back(fleet, redis_serve
     assert "No worker can reach the broker" in fleet.run("status").stdout
     redis_server.start()
     assert fleet.ended(job_id).state == "done"
+
+
+def test_a_lone_worker_keeps_taking_steps_however_redis_comes_and_goes(fleet, redis_server):
+    fleet.worker()
+    job_id = fleet.submit("toy", shards=60)
+    for steps_done in 5, 20, 35:
+        fleet.until(lambda least=steps_done: len(fleet.logged("step done")) >= least)
+        redis_server.stop()
+        redis_server.start()
+
+    assert fleet.ended(job_id).state == "done"
+
+
+def test_a_training_process_that_has_grown_is_replaced(fleet):
+    fleet.start("worker", "--queue", "training")
+    for ballast in 0, TRAINING_BYTES, 0:
+        fleet.ended(fleet.submit("toy-training", ballast=ballast))
+
+    small, grown, next_one = (line["pid"] for line in fleet.logged("step started"))
+    assert small == grown != next_one
 
 
 def test_a_call_and_a_follower_outlast_a_database_outage(fleet, postgres, redis_server):
