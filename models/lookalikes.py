@@ -81,9 +81,10 @@ def visible_differences(pairs: Pairs) -> np.ndarray:
 
 
 def _numbers_differ(words: Alignment) -> np.ndarray:
-    """A 1 that only one text has is no difference: "one month" is "a month"."""
-    numbers = words.missing_counts[Role.NUMBER]
-    return numbers.all(axis=1) | (numbers > words.lacked("1")).any(axis=1)
+    """A 1 that only one text has is no difference (one month, a month), unless a word takes its place."""
+    numbers, content = words.missing_counts[Role.NUMBER], words.missing_counts[Role.CONTENT]
+    replaced = (content == 0) & (content[:, ::-1] == 1) & (words.missing_counts[Role.LIGHT] == 0)
+    return numbers.all(axis=1) | (numbers > words.lacked("1") * ~replaced).any(axis=1)
 
 
 def _asking_differs(words: Alignment) -> np.ndarray:

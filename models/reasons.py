@@ -57,7 +57,7 @@ def reasons(pairs: Pairs) -> list[str]:
 
 
 def _contrast(ones: str, others: str) -> str:
-    return f"{ones}, {others}" if ones and others else f"{ones or others} in only one"
+    return f"{ones}, {others}" if ones and others else f"{ones or others} in one text only"
 
 
 def _quotes(words: Alignment, tokens: np.ndarray) -> list[str]:

@@ -20,11 +20,11 @@ _FILE = "weights.json"
 
 # Printed by benchmarks/fit_builtin.py, in the order of `meaning_terms` and `spelling_terms`.
 _MEANING = {
-    "accurate": [-13.04, 12.52, -0.56, 0.64, -0.09, -0.29],
-    "fast": [-11.03, 9.57, -0.79, 0.75, -0.32, -0.14],
-    "multilingual": [-15.54, 14.11, -0.59, 0.95, -0.09, 0.14],
+    "accurate": [-13.05, 12.54, -0.57, 0.64, -0.09, -0.3],
+    "fast": [-7.16, 5.48, -0.92, 0.6, -0.33, -0.2],
+    "multilingual": [-15.51, 14.07, -0.6, 0.95, -0.1, 0.14],
 }
-_ALPHABETIC = [-0.92, 2.48, 0.01, -2.69]
+_ALPHABETIC = [-0.93, 2.48, 0.01, -2.69]
 _SYLLABIC = [-3.52, 13.15, -2.14, -3.87]
 
 _USUAL_RIVAL = 0.6  # Stands in where a text's neighbours are unknown.

@@ -79,8 +79,9 @@ def test_the_lookalike_cases_are_right_as_one_collection(encoder):
     [
         ("A bus covers {} km in 3 hours. How fast is it?", "120", "150", "numbers differ: 120, 150"),
         ("How do I open a socket in {}?", "C++", "C#", "symbols differ: ++, #"),
+        ("How do I delete {} row?", "one", "every", "numbers differ: one in one text only"),
         ("Solve x {} 3 = 9", "-", "+", "symbols differ: -, +"),
-        ("Why {} my printer show up?", "does", "doesn't", "negation differs: not in only one"),
+        ("Why {} my printer show up?", "does", "doesn't", "negation differs: not in one text only"),
         ("How do I turn {}?", "CSV into JSON", "JSON to CSV", "order differs: CSV and JSON change places"),
         ("{} was the bridge built?", "When", "Why", "the question differs: when, why"),
         ("How do I turn {} notifications?", "on", "off", "direction differs: on, off"),
