@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -99,8 +100,11 @@ def test_verdicts_on_likely_pairs_do_not_flag_the_unlikely_ones(driver):
     agreed = [pair for pair in numbered if pair[2]]
     mistaken = [(one, other, False) for one, other, _ in agreed[:8]]
     label(driver, mistaken + agreed[8:], by_id=True, origin="uncertain")
-    assert retrain(driver)["outcome"] == "activated"
-    assert accuracy(driver, model_of(driver), FRESH) >= 0.9
+    model = model_of(driver, retrain(driver)["version"])
+    unrelated = [(f"How do I clean the {thing}?", "Is your shop open on Sundays?") for thing in THINGS]
+    unfaded = replace(model, scorer=replace(model.scorer, reach=None))
+    assert judge(driver, model, unrelated).max() < model.possible_threshold
+    assert (judge(driver, model, unrelated) < judge(driver, unfaded, unrelated)).all()
 
 
 @sqlite_only
