@@ -40,7 +40,7 @@ def run(
     from db import reports
     from dupwatch.following import carry_out
     from dupwatch.install import open_install, user_name
-    from worker.jobs.retrain.plan import check_request
+    from worker.jobs.retrain.plan import check_request, located
     from worker.reading.items import read_items
     from worker.staging import submit_ingest
 
@@ -55,6 +55,7 @@ def run(
         sheet,
         date_order,
     )
+    encoder = located(encoder)
     check_request({"encoder": encoder})
     settings, store = open_install()
     ingest_id = submit_ingest(store, collection, read_items(file, reading), user_name(), snapshot, force)

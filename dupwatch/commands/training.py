@@ -1,7 +1,6 @@
 """The `labels import` and `retrain` commands."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -119,12 +118,10 @@ def retrain(
     """Train a model on the labels. It goes live only if it beats the active one."""
     from dupwatch.following import carry_out
     from dupwatch.install import existing_collection, open_install, user_name
-    from worker.jobs.retrain.plan import ENCODERS, check_request
+    from worker.jobs.retrain.plan import check_request, located
     from worker.submit import submit
 
-    if encoder and encoder not in ENCODERS and Path(encoder).expanduser().is_dir():
-        encoder = str(Path(encoder).expanduser().absolute())
-    params = {"model": model, "encoder": encoder, "budget": budget, "automatic": False}
+    params = {"model": model, "encoder": located(encoder), "budget": budget, "automatic": False}
     check_request(params)
     settings, store = open_install()
     with store.write() as conn:

@@ -35,6 +35,13 @@ def justified_kind(label_count: int, minutes: float, encoder: str) -> str:
     return "stack" if enough and encoder != "fast" else "xgboost"
 
 
+def located(encoder: str | None) -> str | None:
+    """An encoder's folder as a worker, which has another current folder, can find it."""
+    if encoder and encoder not in ENCODERS and Path(encoder).expanduser().is_dir():
+        return str(Path(encoder).expanduser().absolute())
+    return encoder
+
+
 def check_request(params: dict[str, Any]) -> None:
     kind, encoder, budget = map(params.get, ("model", "encoder", "budget"))
     if kind is not None and kind not in TRAINED:
