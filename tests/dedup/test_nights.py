@@ -34,7 +34,7 @@ def test_a_night_encodes_and_writes_only_what_changed(driver, settings):
     first = driver.run(example_items())
     before = driver.clusters()
     shutil.rmtree(settings.cache_folder, ignore_errors=True)
-    night = driver.run({"new": "How do I reset my passwrd?"})
+    night = driver.run({"new": "Why is syncing so sloow?"})
     assert (night["full_run"], night["texts_encoded"], night["newly_flagged"]) == (False, 1, 1)
     assert night["texts_scored"] < first["texts_scored"] / 5
 
