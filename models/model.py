@@ -90,7 +90,9 @@ class Model:
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             for name, data in files.items():  # A ZipInfo has no date, so equal models give equal bytes.
-                archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
+                # Weights hardly shrink, and every process would pay to unpack them.
+                method = zipfile.ZIP_STORED if name.endswith(".safetensors") else zipfile.ZIP_DEFLATED
+                archive.writestr(zipfile.ZipInfo(name), data, method, compresslevel=1)
         return buffer.getvalue()
 
     @classmethod

@@ -1,6 +1,7 @@
 """Claims one step and runs it under a lease. Inline runs and Celery workers both come through here."""
 
 import faulthandler
+import gc
 import os
 import pkgutil
 import socket
@@ -24,6 +25,8 @@ from worker.settings import Settings
 from worker.step import ClaimLost, Step
 
 EXPLAINED = (Refused, Failed, EncoderUnavailable, StoreError)
+# Steps make rows by the million and few cycles. At Python's default, looking for cycles takes long.
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def process_name() -> str:
@@ -35,6 +38,7 @@ class Runner:
         self, store: Store, settings: Settings, name: str | None = None, replaceable: bool = False
     ) -> None:
         """`replaceable`: something restarts this process, so it may end itself to be rid of a hung step."""
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         self.name = name or process_name()
         self.replaceable = replaceable
         self.store = store
