@@ -53,10 +53,14 @@ def by_ids(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> Seque
     return conn.execute(_by_preference(query)).all()
 
 
-def by_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int], revision: int) -> Sequence[sa.Row]:
-    """The ids and keys of the items that had these texts at that revision, ordered as in `by_ids`."""
+def by_keys(
+    conn: sa.Connection, collection_id: int, keys: Iterable[int], revision: int | None = None
+) -> Sequence[sa.Row]:
+    """Like `by_ids`, for the items with these texts, less any that changed after `revision`."""
     query = _picked(conn, collection_id, items.c.text_key, keys, items.c.id, items.c.text_key)
-    return conn.execute(_by_preference(query.where(items.c.revision + 0 <= revision))).all()
+    if revision is not None:
+        query = query.where(items.c.revision + 0 <= revision)
+    return conn.execute(_by_preference(query)).all()
 
 
 def _by_preference(query: sa.Select) -> sa.Select:

@@ -148,9 +148,8 @@ def prune(conn: sa.Connection, collection_id: int, keep: timedelta) -> None:
     conn.execute(job_data.delete().where(job_data.c.job_id.in_(old)))
     conn.execute(jobs.delete().where(own, jobs.c.finished_at < cutoff, jobs.c.id.not_in(latest)))
     events = cluster_events.c
-    conn.execute(
-        cluster_events.delete().where(events.collection_id == collection_id, events.changed_at < cutoff)
-    )
+    run_is_gone = events.run_id.is_not(None) & events.run_id.not_in(sa.select(jobs.c.id).where(own))
+    conn.execute(cluster_events.delete().where(events.collection_id == collection_id, run_is_gone))
 
 
 def hand_over(conn: sa.Connection, job_id: int, requested_by: str) -> None:

@@ -54,11 +54,14 @@ def for_training(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
     ).all()
 
 
-def text_hashes(conn: sa.Connection, collection_id: int) -> Sequence[int]:
+def text_hashes(
+    conn: sa.Connection, collection_id: int, lowest: int = -(2**63), highest: int = 2**63 - 1
+) -> Sequence[int]:
     """Of the labelled texts, with repeats."""
     own = labels.c.collection_id == collection_id
+    sides = (labels.c.left_hash, labels.c.right_hash)
     return conn.scalars(
-        sa.union_all(*(sa.select(side).where(own) for side in (labels.c.left_hash, labels.c.right_hash)))
+        sa.union_all(*(sa.select(side).where(own, side.between(lowest, highest)) for side in sides))
     ).all()
 
 

@@ -47,13 +47,6 @@ def sample_flags(conn: sa.Connection, collection: str, size: int) -> list[sa.Row
     ]
 
 
-def count_flagged(conn: sa.Connection, collection_id: int) -> int:
-    query = (
-        sa.select(sa.func.count()).join_from(clusters, flags).where(clusters.c.collection_id == collection_id)
-    )
-    return conn.execute(query).scalar_one()
-
-
 def describe_items(conn: sa.Connection, ids: Iterable[int]) -> dict[int, sa.Row]:
     """The user's id, text and cluster of each item."""
     cluster_id = sa.func.coalesce(flags.c.cluster_id, clusters.c.id).label("cluster_id")

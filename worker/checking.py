@@ -64,17 +64,24 @@ class Checker:
                 collection, old = collections.find(conn, self._name), self._snapshot
                 if collection is None or (old is not None and old.collection == collection):
                     return
-                if (
-                    old is not None
-                    and collection.published_version
-                    and _publication(old.collection) == _publication(collection)
-                ):
-                    model, published, known = old.model, old.published, old.pending
-                else:
-                    model, published, known = *self._read_published(conn, collection), None
+                segments = Segments(conn, self._settings, collection.id)
+                segments.tidy_cache()
                 changed = items.keys_changed(
                     conn, collection.id, collection.published_revision, MOST_PENDING + 1
                 )
+                # The model behind the views, or before the first run the one that it will use.
+                version = registry.find(conn, collection.id, collection.published_version)
+                known = None
+                if version is None:
+                    sample = items.sample_texts(conn, collection.id, MOST_PENDING)
+                elif old is not None and _same_publication(old.collection, collection):
+                    model, published, known = old.model, old.published, old.pending
+                else:
+                    model = versions.load(conn, version)
+                    published = read_part(segments, model, vector_segments(segments, model))
+            if version is None:  # Outside the transaction, as it may download the encoder.
+                model = versions.unregistered(sample, self._settings)
+                published = self._encode_pending(collection.id, model, key_set(), None)
             keys = key_set(changed[:MOST_PENDING])
             pending = self._encode_pending(collection.id, model, keys[~contains(published.keys, keys)], known)
             self._snapshot = _Snapshot(collection, model, published, pending, len(changed) <= MOST_PENDING)
@@ -107,9 +114,9 @@ class Checker:
             best = np.argsort(-probabilities, kind="stable")[:limit]
             reasons = model.explain(corpus, 0 * best, rows[best])
             rank = {key: place for place, key in enumerate(near["key"][best].tolist())}
-            found = sorted(
-                items.by_keys(conn, collection.id, rank, revision=2**62), key=lambda row: rank[row.text_key]
-            )[:limit]
+            found = sorted(items.by_keys(conn, collection.id, rank), key=lambda row: rank[row.text_key])[
+                :limit
+            ]
             described = reports.describe_items(conn, [row.id for row in found])
 
         threshold = self._settings.threshold_of(self._name) or model.threshold
@@ -131,19 +138,6 @@ class Checker:
             )
         return matches
 
-    def _read_published(self, conn: sa.Connection, collection: sa.Row) -> tuple[Model, Part]:
-        """The model behind the views, with its vectors. Before the first run, the one it will use."""
-        version = registry.find(conn, collection.id, collection.published_version)
-        if version is None:
-            model = versions.unregistered(
-                items.sample_texts(conn, collection.id, MOST_PENDING), self._settings
-            )
-        else:
-            model = versions.load(conn, version)
-        segments = Segments(conn, self._settings, collection.id)
-        segments.tidy_cache()
-        return model, read_part(segments, model, vector_segments(segments, model))
-
     def _encode_pending(self, collection_id: int, model: Model, keys: np.ndarray, known: Part | None) -> Part:
         fresh = keys if known is None else keys[~contains(key_set(known.keys), keys)]
         with self._store.read() as conn:
@@ -156,8 +150,12 @@ class Checker:
         return Part(keys, scopes, vectors, Index(vectors, scopes))
 
 
-def _publication(collection: sa.Row) -> tuple[int, int]:
-    return collection.published_version, collection.published_revision
+def _same_publication(old: sa.Row, new: sa.Row) -> bool:
+    same_run = (old.published_version, old.published_revision) == (
+        new.published_version,
+        new.published_revision,
+    )
+    return same_run and new.published_version is not None
 
 
 def _checked(text: str) -> str:

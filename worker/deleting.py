@@ -1,6 +1,6 @@
 """Deletes items with everything that was derived from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,10 +9,12 @@ import sqlalchemy as sa
 
 from db import collections, items, job_data, jobs, labels, sources
 from worker import staging
-from worker.keys import scope_key
+from worker.keys import hash_of_key
 from worker.reading.arrays import arrow_array
 from worker.repair import erase_unused_vectors, withdraw
 from worker.settings import Settings
+
+GIVEN_UP = ("failed", "cancelled")
 
 
 def delete_items(
@@ -21,12 +23,12 @@ def delete_items(
     """Also removes the ids from rejected rows and from input that waits to be loaded."""
     collections.lock(conn, collection_id)
     rows = items.by_external_ids(conn, collection_id, external_ids)
-    about = (conn, collection_id, list(external_ids), [row.text_key ^ scope_key(row.scope) for row in rows])
+    about = (conn, collection_id, list(external_ids), [hash_of_key(row.text_key, row.scope) for row in rows])
     result = {
         "deleted": len(rows),
         "not_found": sorted(set(external_ids) - {row.external_id for row in rows}),
         "unloaded_rows_removed": sources.clear_rejects(conn, collection_id, ids=external_ids)
-        + _remove_staged(conn, collection_id, external_ids),
+        + remove_staged(conn, collection_id, external_ids, [*jobs.UNFINISHED, *GIVEN_UP]),
         "labels_removed": labels.purge(*about) if purge else 0,
         "labels_kept": labels.count_about(*about),
     }
@@ -41,10 +43,12 @@ def remove_items(conn: sa.Connection, settings: Settings, collection_id: int, ro
         erase_unused_vectors(conn, settings, collection_id, {row.text_key for row in rows})
 
 
-def _remove_staged(conn: sa.Connection, collection_id: int, external_ids: Sequence[str]) -> int:
+def remove_staged(
+    conn: sa.Connection, collection_id: int, external_ids: Iterable[str], states: Sequence[str]
+) -> int:
     doomed = arrow_array(list(external_ids), pa.string())
     removed = 0
-    for job in jobs.recent(conn, collection_id, "ingest", [*jobs.UNFINISHED, "failed", "cancelled"]):
+    for job in jobs.recent(conn, collection_id, "ingest", states):
         for prefix in staging.ITEMS, staging.REJECTED:
             for name, table in staging.tables(conn, job.id, prefix):
                 kept = table.filter(pc.invert(pc.is_in(table["id"], doomed)))

@@ -20,5 +20,9 @@ def scope_key(scope: str) -> int:
 
 
 def text_key(scope: str, text: str) -> int:
-    """A text within its scope. `text_key ^ scope_key` gives the text's hash back."""
+    """A text within its scope."""
     return text_hash(text) ^ scope_key(scope)
+
+
+def hash_of_key(key: int, scope: str) -> int:
+    return key ^ scope_key(scope)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from db import collections, items, labels
 from worker import verdicts
-from worker.keys import join_text, scope_key, text_hash
+from worker.keys import hash_of_key, join_text, scope_key, text_hash
 
 IMPORT = "import"
 # How the review page chose a pair: by a random audit of flags, by the model's doubt, or in a cluster.
@@ -118,13 +118,13 @@ def stored_copies(
     keys = [text ^ scope for scope in scope_keys for text in hashes] if few else None
     copies: dict[int, dict[str, int]] = defaultdict(dict)
     for item_id, key, scope in labels.stored_items(conn, collection_id, keys):
-        if (text := key ^ scope_key(scope)) in hashes:
+        if (text := hash_of_key(key, scope)) in hashes:
             copies[text].setdefault(scope, item_id)
     return dict(copies)
 
 
 def _hash_of_item(item: sa.Row) -> int:
-    return item.text_key ^ scope_key(item.scope)
+    return hash_of_key(item.text_key, item.scope)
 
 
 def _of_items(one: sa.Row, other: sa.Row, same: bool) -> Label:

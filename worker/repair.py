@@ -13,6 +13,8 @@ from worker.flagging import DECIMALS, IDENTICAL, Pair, replace_clusters
 from worker.segments import GRAPH, VECTORS, Segments
 from worker.settings import Settings
 
+MOST_ROUNDS = 4
+
 
 def withdraw(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row]) -> None:
     """Take items out of everything published, before their texts are replaced or deleted."""
@@ -20,10 +22,28 @@ def withdraw(conn: sa.Connection, settings: Settings, collection_id: int, rows: 
     collections.note_change(
         conn, collection_id, [*(row.text_key for row in rows), *possibles.texts_pointing_at(conn, ids)]
     )
+    _hand_down_verdicts(conn, collection_id, rows)
     repair(conn, settings, collection_id, clusters.of_items(conn, ids), leaving=set(ids))
     clusters.forget_flags(conn, ids)
     possibles.forget_items(conn, ids)
     verdicts.forget_items(conn, ids)
+
+
+def _hand_down_verdicts(conn: sa.Connection, collection_id: int, rows: Sequence[sa.Row]) -> None:
+    """A verdict is about two texts, so it passes to a copy that stays."""
+    leaving = {row.id: row.text_key for row in rows}
+    judged = verdicts.of_items(conn, leaving)
+    copies = items.by_keys(conn, collection_id, {leaving[row.item_id] for row in judged})
+    heirs = {key: item for item, key in reversed(copies) if item not in leaving}
+    key_of = dict(items.by_ids(conn, collection_id, {row.other_id for row in judged}))
+    own = {(row.item_id, row.other_id) for row in verdicts.of_items(conn, heirs.values())}
+    inherited = {}
+    for row in judged:
+        key, other_key = leaving[row.item_id], key_of[row.other_id]
+        item, other = heirs.get(key), heirs.get(other_key) if row.other_id in leaving else row.other_id
+        if item and other and key != other_key and (item, other) not in own:
+            inherited[min(item, other), max(item, other)] = row.is_duplicate
+    verdicts.add(conn, collection_id, inherited)
 
 
 def erase_unused_vectors(
@@ -51,24 +71,28 @@ def repair(
     rejected = {row.item_id for row in old if judged.get((row.item_id, row.canonical_id)) is False}
     kept = {(row.item_id, row.canonical_id): Pair(*row[:6]) for row in old}
 
-    canonicals: dict[int, sa.Row] = {}
-    new, unscored = [], []
-    for item in items.by_ids(conn, collection_id, cluster_of.keys() - rejected - set(leaving)):
-        canonical = canonicals.setdefault(cluster_of[item.id], item)
-        if item is canonical or judged.get((item.id, canonical.id)) is False:
-            continue
-        pair = Pair(item.id, item.text_key, canonical.id, canonical.text_key, 1.0, IDENTICAL)
-        if (item.id, canonical.id) in kept or item.text_key == canonical.text_key:
-            new.append(kept.get((item.id, canonical.id), pair))
-        else:
-            unscored.append(pair)
-
     collection = collections.get(conn, collection_id)
-    for pair in _scored(conn, settings, collection, unscored) if unscored else ():
-        if pair.probability >= collection.published_threshold or judged.get(
-            (pair.item_id, pair.canonical_id)
-        ):
-            new.append(pair)
+    waiting = items.by_ids(conn, collection_id, cluster_of.keys() - rejected - set(leaving))
+    new: list[Pair] = []
+    # Those that do not match the new canonical item may still match one another.
+    for _ in range(MOST_ROUNDS):
+        canonicals: dict[int, sa.Row] = {}
+        unscored = []
+        for item in waiting:
+            canonical = canonicals.setdefault(cluster_of[item.id], item)
+            if item is canonical or judged.get((item.id, canonical.id)) is False:
+                continue
+            pair = Pair(item.id, item.text_key, canonical.id, canonical.text_key, 1.0, IDENTICAL)
+            if (item.id, canonical.id) in kept or item.text_key == canonical.text_key:
+                new.append(kept.get((item.id, canonical.id), pair))
+            else:
+                unscored.append(pair)
+        for pair in _scored(conn, settings, collection, unscored) if unscored else ():
+            confirmed = judged.get((pair.item_id, pair.canonical_id))
+            if confirmed or pair.probability >= collection.published_threshold:
+                new.append(pair)
+        placed = {pair.item_id for pair in new} | {canonical.id for canonical in canonicals.values()}
+        waiting = [item for item in waiting if item.id not in placed]
     replace_clusters(conn, collection_id, old, new, collection.published_version, run_id=None)
 
 

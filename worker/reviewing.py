@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from db import collections, jobs, published, reviews
 from worker import labelling, verdicts
 from worker.errors import Refused
-from worker.keys import scope_key
+from worker.keys import hash_of_key
 from worker.review_deck import AUDIT, UNCERTAIN, Card, Pair
 
 CLUSTER = "cluster"
@@ -22,7 +22,7 @@ def card_of(item: sa.Row, other: sa.Row, origin: str, scored: sa.Row) -> Card:
 
 def label_on(conn: sa.Connection, item: sa.Row, other: sa.Row) -> sa.Row | None:
     return reviews.label_on(
-        conn, item.collection_id, *(row.text_key ^ scope_key(row.scope) for row in (item, other))
+        conn, item.collection_id, *(hash_of_key(row.text_key, row.scope) for row in (item, other))
     )
 
 

@@ -64,6 +64,13 @@ def retry(conn: sa.Connection, job_id: int) -> None:
     job = existing_job(conn, job_id)
     if job.params == NEVER_ACCEPTED:
         raise Refused(f"job {job_id} holds no input, which was refused: mend it, and send it again")
+    if job.kind == "dedup" and job.state in ("failed", "cancelled"):
+        # Readers of cluster_changes rely on runs being published in the order of their ids.
+        later = jobs.recent(conn, job.collection_id, "dedup", [*jobs.UNFINISHED, "done"], limit=1)
+        if later and later[0].id > job_id:
+            raise Refused(
+                f"run {later[0].id} has taken the place of job {job_id}. For another, use `dupwatch dedup`"
+            )
     if not jobs.requeue(conn, job_id):
         raise Refused(f"job {job_id} is {job.state}: only a failed or cancelled job can be retried")
     steps.add_phase(conn, job_id, FIRST_STEP[job.kind], [{}])

@@ -35,7 +35,10 @@ def choose_canonical(conn: sa.Connection, settings: Settings, collection_id: int
 
     collections.lock(conn, collection_id)
     cluster_ids = clusters.of_items(conn, [item_id])
-    items.update_all(conn, {row.canonical_id for row in clusters.members(conn, cluster_ids)}, chosen=False)
+    members = clusters.members(conn, cluster_ids)
+    items.update_all(
+        conn, {item for row in members for item in (row.item_id, row.canonical_id)}, chosen=False
+    )
     items.update_all(conn, [item_id], chosen=True)
     repair(conn, settings, collection_id, cluster_ids)
 

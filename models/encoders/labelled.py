@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from models.linkage import components
 from models.search import assign_cells
 
 _BOUNDARY = 0.8  # Duplicates are taught a cosine above this, and other labelled pairs one below.
@@ -34,10 +33,8 @@ class LabelledPairs(NamedTuple):
 
     def groups(self, texts: int) -> np.ndarray:
         """A number for each text, shared by texts that a chain of duplicates joins."""
-        left, right, links = self.take(self.duplicate)
-        return connected_components(coo_array((links, (left, right)), shape=(texts, texts)), directed=False)[
-            1
-        ]
+        left, right, _ = self.take(self.duplicate)
+        return components(texts, left, right)
 
 
 def hard_batches(

@@ -80,3 +80,12 @@ def test_awkward_texts_and_ids_are_stored_alike_on_both_databases(driver, text):
     driver.run({"007": text, "7": text, "9007199254740993": text})
     assert driver.flags() == {"7": "007", "9007199254740993": "007"}
     assert "\0" in text or set(stored(driver).values()) == {text}
+
+
+def test_a_snapshot_removes_what_it_deletes_from_refused_input_too(driver):
+    driver.ingest(ITEMS)
+    refused = driver.stage({"1": ITEMS["1"]}, snapshot=True)
+    driver.finish(refused, "failed")
+    driver.ingest(without("1"), snapshot=True)
+    with driver.store.read() as conn:
+        assert [len(table) for _, table in staging.tables(conn, refused, staging.ITEMS)] == [0]

@@ -4,6 +4,8 @@ from db import collections, items, steps
 from tests.driving import Driver, example_items
 from worker import verdicts
 from worker.checking import Checker
+from worker.errors import Refused
+from worker.submit import cancel, retry
 
 RESET = "How do I reset my password?"
 CANCEL = "How do I cancel my subscription?"
@@ -127,6 +129,35 @@ def test_a_duplicate_verdict_binds_texts_that_the_model_would_not_join(driver):
     driver.dedup()
     (flag,) = driver.view("flagged_duplicates")
     assert (flag.item_id, flag.duplicate_of, flag.review_status) == ("2", "1", "confirmed")
+
+
+def test_a_rejected_flag_does_not_come_back_through_a_copy_of_its_canonical_item(driver):
+    driver.run({"x1": RESET, "x2": RESET, "z": "how do i reset my pasword"})
+    judge(driver, "z", "x1", False)
+    driver.delete("x1")
+    assert driver.flags() == {}
+    driver.dedup()
+    assert driver.flags() == {}
+
+
+def test_the_id_stays_with_the_members_that_match_one_another_when_the_canonical_item_goes(driver):
+    driver.run({"a": RESET, "b": "Locked out since Tuesday", "c": RESET, "d": RESET})
+    judge(driver, "a", "b", True)
+    driver.dedup()
+    (cluster,) = driver.clusters()
+    driver.ingest({"c": RESET.lower(), "d": RESET.lower()})
+    driver.dedup()
+    driver.delete("a")
+    assert driver.clusters() == {cluster: {"c", "d"}}
+
+
+def test_a_run_that_a_later_one_has_replaced_is_not_retried(driver):
+    cancelled = driver.submit("dedup")
+    with driver.store.write() as conn:
+        cancel(conn, cancelled)
+    driver.dedup()
+    with driver.store.write() as conn, pytest.raises(Refused, match="taken the place"):
+        retry(conn, cancelled)
 
 
 def test_an_interrupted_run_resumes_where_it_stopped(driver, settings):

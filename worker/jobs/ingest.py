@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from db import collections, items, job_data, sources
 from worker import staging
-from worker.deleting import remove_items
+from worker.deleting import GIVEN_UP, remove_items, remove_staged
 from worker.errors import Refused
 from worker.loading import Loader
 from worker.reading.items import ItemStream, read_items, read_sql_items
@@ -116,4 +116,5 @@ def _delete_absent(conn: sa.Connection, step: Step, source: str, absent: set[str
     remove_items(
         conn, step.settings, step.collection_id, items.by_external_ids(conn, step.collection_id, absent)
     )
+    remove_staged(conn, step.collection_id, absent, GIVEN_UP)
     return len(absent)

@@ -17,7 +17,6 @@ REFIT_GROWTH = 1.5
 def index(step: Step) -> None:
     run = Run.of(step)
     with run.reading() as segments:
-        segments.tidy_cache()
         stored = vector_segments(segments, run.model)
         keys = segments.keys(stored)
         scopes = np.zeros(len(keys), np.int64)

@@ -1,10 +1,9 @@
 """Finds the region that must be clustered again, and shards it so that no likely cluster is cut."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from db import clusters, items, verdicts
+from models import linkage
 from models.search import NEIGHBOURS as LIST_LENGTH
 from worker.arrays import contains, key_set, locate
 from worker.graph import read_links
@@ -37,8 +36,7 @@ def link(step: Step) -> None:
 
 def components(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """A number for each sorted key, shared by the keys that pairs of keys connect."""
-    graph = coo_array((np.ones(len(edges), bool), tuple(locate(keys, edges).T)), shape=(len(keys), len(keys)))
-    return connected_components(graph, directed=False)[1]
+    return linkage.components(len(keys), *locate(keys, edges).T)
 
 
 def _links(run: Run, segments: Segments, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
-"""What is clustered: one node for all the copies of a text, less those that a verdict sets apart."""
+"""What is clustered: one node for the copies of a text that have the same "not a duplicate" verdicts."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,10 +16,13 @@ class Nodes:
 
     def __init__(self, keys: np.ndarray, items: Sequence[sa.Row], verdicts: Sequence[sa.Row]) -> None:
         self._verdicts = verdicts
-        parted = {row.item_id for row in verdicts if not row.is_duplicate}
+        denied = defaultdict(set)
+        for row in verdicts:
+            if not row.is_duplicate:
+                denied[row.item_id].add(row.other_id)
         numbers: dict[Any, int] = {}
         self.of_item = {
-            item: numbers.setdefault((key, item) if item in parted else key, len(numbers))
+            item: numbers.setdefault((key, frozenset(denied[item])) if item in denied else key, len(numbers))
             for item, key in items
         }
 
@@ -46,7 +50,9 @@ class Nodes:
             and row.other_id in self.of_item
         ]
         left, right = np.array(pairs, np.int64).reshape(-1, 2).T
-        return np.column_stack([left, right])[(left < right) & (scopes[left] == scopes[right])]
+        return np.unique(
+            np.column_stack([left, right])[(left < right) & (scopes[left] == scopes[right])], axis=0
+        )
 
     def links(self, scored: np.ndarray) -> Links:
         """Scored pairs of texts as links between nodes, each once."""

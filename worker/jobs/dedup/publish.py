@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from db import clusters, collections, items, job_data, possibles, reports
+from db import clusters, collections, counts, job_data, possibles
 from db import segments as stored_segments
 from worker.arrays import contains, from_bytes, key_set
 from worker.flagging import Pair, replace_clusters
@@ -47,17 +47,18 @@ def publish(step: Step) -> None:
         collections.mark_published(conn, collection_id, pin.revision, pin.version, pin.threshold)
 
         recall = job_data.find(conn, step.job.id, "recall")
-        counts = {
+        totals = counts.totals(conn, collection_id)
+        summary = {
             "model_version": pin.version,
             "full_run": pin.full,
-            "items": items.count(conn, collection_id),
+            "items": totals["items"],
             "texts_encoded": int(run.load(conn, "encoded")),
             "texts_scored": len(run.load(conn, "scored")),
-            "flagged": reports.count_flagged(conn, collection_id),
+            "flagged": totals["flagged"],
             "newly_flagged": newly_flagged,
             "candidate_recall": None if recall is None else float(from_bytes(recall)),
         }
-        report(conn, step, counts)
+        report(conn, step, summary)
 
 
 def _staged_pairs(conn: sa.Connection, job_id: int) -> tuple[list[Pair], list[Pair]]:

@@ -46,7 +46,9 @@ class Run:
     @classmethod
     def of(cls, step: Step) -> "Run":
         with step.store.read() as conn:
-            return cls(step, conn)
+            run = cls(step, conn)
+            run.segments(conn).tidy_cache()
+            return run
 
     @property
     def possible_threshold(self) -> float:

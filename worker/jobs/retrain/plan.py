@@ -23,7 +23,7 @@ def plan(step: Step) -> None:
     check_request(step.job.params)
     with step.store.read() as conn:
         seen = retraining.newest_label_seen(conn, step.collection_id)
-        due = labels.count(conn, step.collection_id, after=seen)
+        due = retraining.new_labels(conn, step.collection_id)
     if is_automatic(step) and not due:
         give_up(step, "there are no new labels", seen)
     else:

@@ -37,9 +37,14 @@ class StoredSource:
             )
             if model.encoder.name != "fast":  # It is quicker than the database.
                 with self._step.checkpoint() as conn:
-                    self._keep(
-                        conn, labels.VECTORS, model, records(key=hashes[part], vector=vectors[part]), versions
+                    # A text that was purged meanwhile must not get its vector back.
+                    collections.lock(conn, self._step.collection_id)
+                    span = hashes[part[[0, -1]]].tolist()
+                    live = contains(
+                        key_set(labels.text_hashes(conn, self._step.collection_id, *span)), hashes[part]
                     )
+                    made = records(key=hashes[part], vector=vectors[part])
+                    self._keep(conn, labels.VECTORS, model, made[live], versions[live])
         return vectors
 
     def stock(self, model: Model) -> Stock | None:
