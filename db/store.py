@@ -28,6 +28,10 @@ class StoreError(Exception):
     """The database cannot serve as a store."""
 
 
+class BadAddress(StoreError):
+    """The URL names no kind of database that can be a store."""
+
+
 class Store:
     """The database, created or upgraded on first use."""
 
@@ -84,7 +88,7 @@ def _engine(address: str, idle_seconds: float) -> sa.Engine:
     try:
         url = sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):
-        raise StoreError("the database URL is not of the form postgresql://... or sqlite:///...") from None
+        raise BadAddress("the database URL is not of the form postgresql://... or sqlite:///...") from None
     # Parameters hold users' texts, which would reach logs and job rows through error messages.
     if url.get_backend_name() == "sqlite":
         arguments = {"timeout": SQLITE_BUSY_SECONDS, "isolation_level": None}
@@ -92,7 +96,7 @@ def _engine(address: str, idle_seconds: float) -> sa.Engine:
         sa.event.listen(engine, "connect", _prepare_sqlite)
         return engine
     if url.get_backend_name() not in ("postgresql", "postgres"):
-        raise StoreError(f"the store must be SQLite or PostgreSQL, not {url.get_backend_name()}")
+        raise BadAddress(f"the store must be SQLite or PostgreSQL, not {url.get_backend_name()}")
     # The timeout frees the locks of a frozen worker. Planning each query anew suits lists of any length.
     options = f"-c idle_in_transaction_session_timeout={int(idle_seconds * 1000)} -c jit=off"
     return sa.create_engine(

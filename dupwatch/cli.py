@@ -40,9 +40,10 @@ def main() -> None:
         from sqlalchemy.exc import DBAPIError
 
         from worker.runner import EXPLAINED
+        from worker.settings import load_settings
 
         if isinstance(error, DBAPIError):
-            note(f"Error: the database says: {error.orig}")
+            note(f"Error: the database ({load_settings().database_name}) says: {error.orig}")
         elif isinstance(error, (*EXPLAINED, OSError)):
             note(f"Error: {error}")
         else:

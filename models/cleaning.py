@@ -18,6 +18,7 @@ _HEAD, _TAIL = 6000, 2000
 
 _NEEDS_CARE = re.compile(r"[\n\r<&*`#\[{~②]|[)\].:](?<=[\s(\[][Bb2].)")
 _SENTENCE_END = re.compile(r"(?<=[.!?:。]) ")
+_TITLE = re.compile(r"[^\n]{0,200}[^\n,](?=\n\n)")  # A greeting ends in a comma.
 _LABEL = re.compile(r"(?<!\S)(?:[(\[]?([A-Ha-h1-8])[)\].:](?=\s)|([①-⑧]))")
 _SERIES = ("abcdefgh", "12345678", "①②③④⑤⑥⑦⑧")
 _BULLET = re.compile(r"^[-*•] ")
@@ -47,17 +48,16 @@ def clean(text: str, boilerplate: frozenset[int] = frozenset()) -> str:
 def learn_boilerplate(texts: Sequence[str]) -> frozenset[int]:
     """Checksums of the sentences that many texts carry beside something of their own."""
     documents = [
-        {
-            _key(sentence): len(sentence)
-            for line in _split_options(_lines(text))[0]
-            for sentence in _sentences(line)
-        }
-        for text in texts
-        if "\n" in text or "<" in text or _SENTENCE_END.search(text)
+        _sentence_lengths(text) for text in texts if "\n" in text or "<" in text or _SENTENCE_END.search(text)
     ]
     counts = Counter(key for document in documents for key in document)
     often = max(_BOILERPLATE_TEXTS, _BOILERPLATE_SHARE * len(texts))
     common = {key for key, count in counts.items() if count >= often}
+    # A title that many share, as in an outage, is still their subject. One that most share is a form's.
+    titles = Counter(
+        key for text in texts if (title := _TITLE.match(text)) for key in _sentence_lengths(title[0])
+    )
+    common -= {key for key, count in titles.items() if counts[key] <= min(2 * count, len(texts) / 2)}
     own_lengths = defaultdict(list)
     for document in documents:
         own = sum(length for key, length in document.items() if key not in common)
@@ -65,6 +65,11 @@ def learn_boilerplate(texts: Sequence[str]) -> frozenset[int]:
             own_lengths[key].append(own)
     # A sentence that comes with little else is a popular question, not a template.
     return frozenset(key for key in common if median(own_lengths[key]) >= _OWN_CHARACTERS)
+
+
+def boilerplate_in(text: str, boilerplate: frozenset[int]) -> dict[int, int]:
+    """The length of each sentence of the text that is boilerplate, by its checksum."""
+    return {key: length for key, length in _sentence_lengths(text).items() if key in boilerplate}
 
 
 def checksum(text: str) -> int:
@@ -82,6 +87,11 @@ def _unasked(text: str) -> str:
 
 def _sentences(line: str) -> list[str]:
     return _SENTENCE_END.split(line)
+
+
+def _sentence_lengths(text: str) -> dict[int, int]:
+    stem, _ = _split_options(_lines(text))
+    return {_key(sentence): len(sentence) for line in stem for sentence in _sentences(line)}
 
 
 def _key(sentence: str) -> int:
@@ -128,7 +138,9 @@ def _listed_options(lines: list[str]) -> tuple[list[str], list[str]]:
         are_short = 2 <= len(rest) <= 8 and max(map(len, rest)) <= _LONGEST_UNLETTERED_OPTION
         are_listed = are_short and all(map(_BULLET.match, rest))
         are_bare = (
-            are_short and len(rest) >= 3 and not any(option.endswith((".", ",", ":")) for option in rest)
+            are_short
+            and (len(rest) >= 3 or line.endswith("?"))
+            and not any(option.endswith((".", ",", ":")) for option in rest)
         )
         asks = line.endswith(("?", ":")) or (
             count == 1 and max(map(len, rest), default=0) <= _LONGEST_BARE_OPTION

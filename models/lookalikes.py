@@ -14,7 +14,7 @@ POSSIBLE_SHARE = 0.5  # Of the threshold: from here a pair is a possible duplica
 _HELD_SHARES = (0.6, 0.7)  # Of the threshold: all that a look-alike scores above the first goes in between.
 
 _LONG_RUN = 20  # Words in a row.
-_SWAP_COSINE = 0.85  # A swap hardly moves a vector, so it is sought beside a changed word only from here.
+_SWAP_COSINE = 0.85  # A swap hardly moves a vector, so it is sought beside changed words only from here.
 _UNSPACED_SHARE = 0.4  # Of a word, for one character of Chinese, Japanese or Thai.
 
 
@@ -29,6 +29,7 @@ class Difference(IntEnum):
     ASKING = 7  # When or why.
     DIRECTION = 8  # To or from, on or off.
     WORDS = 9  # A word or a short name is replaced.
+    CONTEXT = 10  # What was left out as boilerplate differs, and outweighs the rest.
 
 
 def differences(pairs: Pairs) -> np.ndarray:
@@ -76,6 +77,7 @@ def visible_differences(pairs: Pairs) -> np.ndarray:
         Difference.ASKING: (content.sum(axis=1) == 0) & _asking_differs(words),
         Difference.DIRECTION: _direction_differs(words),
         Difference.WORDS: content.all(axis=1) & _one_thing_replaced(words, content),
+        Difference.CONTEXT: _contexts_differ(pairs),
     }
     return np.select(list(found.values()), list(found), Difference.NONE).astype(np.uint8)
 
@@ -112,7 +114,17 @@ def _differ_beside_long_run(words: Alignment) -> np.ndarray:
     """Each text goes on in its own way after a shared start, or before a shared end."""
     run = words.shared_ends.sum(axis=1)
     missing = words.missing_counts[Role.CONTENT]
-    return (run >= _LONG_RUN) & (missing.min(axis=1) >= 1) & (missing.max(axis=1) > 2)
+    return (run >= _LONG_RUN) & (missing.min(axis=1) >= 1) & (missing.max(axis=1) >= 2)
+
+
+def _contexts_differ(pairs: Pairs) -> np.ndarray:
+    """A reading passage with many questions is taken for a template, but each passage has its own answers."""
+    reading, differ = pairs.reading, np.zeros(len(pairs), bool)
+    for pair, rows in enumerate(pairs.rows if reading.tables.boilerplate else ()):
+        one, other = reading.boilerplate[rows]
+        unshared = (sum(own[key] for key in own.keys() - rest) for own, rest in ((one, other), (other, one)))
+        differ[pair] = min(unshared) > reading.length[rows].max()
+    return differ
 
 
 def _one_thing_replaced(words: Alignment, content: np.ndarray) -> np.ndarray:
@@ -123,7 +135,7 @@ def _one_thing_replaced(words: Alignment, content: np.ndarray) -> np.ndarray:
 
 
 def _order_differs(words: Alignment, content: np.ndarray, cosines: np.ndarray) -> np.ndarray:
-    suspects = words.reorderings.any(axis=1) & (content.max(axis=1) <= (cosines >= _SWAP_COSINE))
+    suspects = words.reorderings.any(axis=1) & (content.max(axis=1) <= 2 * (cosines >= _SWAP_COSINE))
     result = np.zeros(len(suspects), bool)
     result[suspects] = [swapped_words(words, pair) is not None for pair in np.flatnonzero(suspects).tolist()]
     return result

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from models.cleaning import OPTION, clean
+from models.cleaning import OPTION, boilerplate_in, clean
 from models.corpus import Corpus
 from models.encoders.base import Encoder
 from models.encoders.tokens import tokenize
@@ -30,6 +30,7 @@ class Reading:
         self.language = np.zeros(len(texts), np.uint8)
         self.has_body = np.zeros(len(texts), bool)
         self.options = np.zeros(len(texts), np.int64)  # A hash of them; 0 if there are none.
+        self.boilerplate = np.empty(len(texts), object)  # Left empty if the collection has none.
         self._texts = texts
         self._is_read = np.zeros(len(texts), bool)
         self._word_vectors: dict[int, bytes] = {}
@@ -53,6 +54,8 @@ class Reading:
         self.options[rows] = [
             hash(text.partition(OPTION)[2].lower()) if OPTION in text else 0 for text in cleaned
         ]
+        if self.tables.boilerplate:
+            self.boilerplate[rows] = [boilerplate_in(text, self.tables.boilerplate) for text in texts]
         self._is_read[rows] = True
 
     def word_cosines(

@@ -45,6 +45,8 @@ def reasons(pairs: Pairs) -> list[str]:
             result.append(
                 "order differs: {} and {} change places".format(*swapped_words(words, pair) or ("", ""))
             )
+        elif kind == Difference.CONTEXT:
+            result.append("the passages or templates that they come with differ")
         elif kind:
             result.append(f"{_NAMED[kind][0]}: {_contrast(ones, others)}")
         elif ones and others:
@@ -85,6 +87,7 @@ def _sameness(pairs: Pairs) -> list[str]:
     typos = words.total(np.flatnonzero(words.misspelt)).max(axis=1)
     reworded = words.missing_counts.any(axis=(0, 2))
     cases = {
+        "blank text": (reading.length[pairs.rows] == 0).any(axis=1),
         "identical text": reading.identity[pairs.left] == reading.identity[pairs.right],
         "same question and options": reading.options[pairs.rows].all(axis=1),
         "same key words, differently phrased": reworded,

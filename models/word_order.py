@@ -19,7 +19,11 @@ class _Word(NamedTuple):
 
 def swapped_words(words: Alignment, pair: int) -> tuple[str, str] | None:
     """x and y, if the texts read `x between y` and `y between x`, and `between` is no "and" or "or"."""
-    one, other = _disordered(_read(words, 2 * pair), _read(words, 2 * pair + 1))
+    one, other = _read(words, 2 * pair), _read(words, 2 * pair + 1)
+    route, other_route = _route(one), _route(other)
+    if route and [word.key for word in route] == [word.key for word in reversed(other_route)]:
+        return route[0].spelling, route[1].spelling
+    one, other = _disordered(one, other)
     size = len(one)
     if size != len(other) or size > _LONGEST_STRETCH:
         return None
@@ -38,6 +42,15 @@ def swapped_words(words: Alignment, pair: int) -> tuple[str, str] | None:
             if (have_content and not has_moved) or {x, y} == {"to", "from"}:
                 return x, y
     return _exchanged_throughout(one, other)
+
+
+def _route(text: list[_Word]) -> list[_Word]:
+    """x and y of "from x to y", if both texts have them, whatever follows each."""
+    spellings = [word.spelling.lower() for word in text[:-1]]
+    if "from" not in spellings or "to" not in spellings[(start := spellings.index("from")) :]:
+        return []
+    x, y = text[start + 1], text[spellings.index("to", start) + 1]
+    return [x, y] if x.key != y.key and _UNSHARED not in (x.key, y.key) else []
 
 
 def _exchanged_throughout(one: list[_Word], other: list[_Word]) -> tuple[str, str] | None:

@@ -73,6 +73,8 @@ def repair(
 
     collection = collections.get(conn, collection_id)
     waiting = items.by_ids(conn, collection_id, cluster_of.keys() - rejected - set(leaving))
+    key_of = dict(waiting)
+    confirmed = {(key_of.get(item), other) for (item, other), same in judged.items() if same}
     new: list[Pair] = []
     # Those that do not match the new canonical item may still match one another.
     for _ in range(MOST_ROUNDS):
@@ -88,8 +90,8 @@ def repair(
             else:
                 unscored.append(pair)
         for pair in _scored(conn, settings, collection, unscored) if unscored else ():
-            confirmed = judged.get((pair.item_id, pair.canonical_id))
-            if confirmed or pair.probability >= collection.published_threshold:
+            is_confirmed = (pair.text_key, pair.canonical_id) in confirmed
+            if is_confirmed or pair.probability >= collection.published_threshold:
                 new.append(pair)
         placed = {pair.item_id for pair in new} | {canonical.id for canonical in canonicals.values()}
         waiting = [item for item in waiting if item.id not in placed]

@@ -81,6 +81,14 @@ class Settings(BaseSettings):
         """How often leases are renewed, and services look for work."""
         return self.lease_seconds / 6
 
+    @property
+    def database_name(self) -> str:
+        """For messages: the file, or the database on a server, with no credentials."""
+        from sqlalchemy import make_url
+
+        url = make_url(self.database_url.get_secret_value())
+        return f"{url.database} on {url.host}" if url.host else str(url.database)
+
     def of(self, collection: str) -> CollectionSettings:
         return self.collections.get(collection) or CollectionSettings()
 
@@ -94,9 +102,12 @@ class Settings(BaseSettings):
         return Runtime(threads=self.threads, encoder_folder=self.encoder_folder)
 
     def open_store(self) -> "Store":
-        from db.store import Store
+        from db.store import BadAddress, Store
 
-        return Store(self.database_url.get_secret_value(), idle_seconds=4 * self.lease_seconds)
+        try:
+            return Store(self.database_url.get_secret_value(), idle_seconds=4 * self.lease_seconds)
+        except BadAddress as fault:
+            raise Refused(f"bad setting: database_url: {fault}") from None
 
 
 def load_settings() -> Settings:

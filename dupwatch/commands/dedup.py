@@ -80,7 +80,7 @@ def run(
     summaries.say_dedup(result)
     with store.read() as conn:
         summaries.say_flags(reports.sample_flags(conn, collection, FLAGS_SHOWN))
-    summaries.say_where_to_look(collection, f"the database {store.engine.url.database}")
+    summaries.say_where_to_look(collection, f"the database {settings.database_name}")
 
 
 def dedup(

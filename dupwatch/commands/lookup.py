@@ -35,11 +35,7 @@ def check(
         rows = ((m.item_id, m.probability, "yes" if m.flagged else "no", m.text, m.reason) for m in matches)
         print_table(["item_id", "probability", "duplicate", "text", "reason"], rows)
     else:
-        say(
-            f"No item is in the scope {scope!r}."
-            if scope
-            else "No item is without a scope. If they have scopes, name one with --scope."
-        )
+        say(f"No item is in the scope {scope!r}." if scope else "There are no items, or all have a --scope.")
 
 
 def score(

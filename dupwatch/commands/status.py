@@ -63,7 +63,8 @@ def _summary(
         "active_model": model and {"version": model.version, "kind": model.kind, "encoder": model.encoder},
         "last_run": run and {"run_id": run.id, "status": run.state, "finished_at": run.finished_at},
         "next_run": next((each.due_after(now(conn)) for each in schedules if each.kind == "dedup"), None),
-        "changed_since_run": collection.revision > collection.published_revision,
+        "changed_since_run": collection.revision > collection.published_revision
+        or (model is not None and model.version != collection.published_version),
         "unfinished_jobs": [job.id for job in jobs.recent(conn, collection.id, states=jobs.UNFINISHED)],
     }
 
@@ -80,7 +81,7 @@ def _print(report: dict[str, Any], queued: bool) -> None:
         if unfinished := summary["unfinished_jobs"]:
             say(f"{name} has {count(len(unfinished), 'unfinished job')}. See `dupwatch jobs`.")
         elif summary["changed_since_run"]:
-            say(f"{name} has changes that no dedup has seen yet.")
+            say(f"{name} has changes, or a model, that no dedup has seen yet.")
         if summary["next_run"]:
             say(f"The next dedup of {name} is due at {summary['next_run']:%Y-%m-%d %H:%M} UTC.")
     if queued:

@@ -92,7 +92,7 @@ def import_labels(
     for row in rejected[:_SHOWN]:
         note(f"Line {row['line']} was left out: {row['cause']}.")
     if unknown:
-        note(f"There are no items with {count(len(tally.unknown_ids), 'id')}, such as {unknown}.")
+        note(f"No item was found for {count(len(tally.unknown_ids), 'id')}, such as {unknown}.")
     result = asdict(tally) | {"rows": len(pairs) + len(rejected), "rejected": len(rejected)}
     del result["unknown_ids"]
     if as_json:

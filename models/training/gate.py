@@ -30,10 +30,11 @@ class Contest:
         ours, theirs = self.comparison["challenger"], self.comparison["active"]
         low, high = self.comparison["interval"]
         standing = "better than" if low > 0 else "worse than" if high < 0 else "not shown to be better than"
-        advice = ". More labels may settle it" if low <= 0 <= high else ""
+        advice = ". That includes no gain: more labels may settle it" if low <= 0 <= high else ""
         return (
             f"{standing} {rival}: F0.5 {ours['f_half']:.3f} against {theirs['f_half']:.3f}"
-            f" on {self.comparison['groups']:,} held-out groups, a gain of {low:+.3f} to {high:+.3f}{advice}"
+            f" on {self.comparison['groups']:,} held-out groups,"
+            f" a gain of {low:+.3f} to {high:+.3f} (95% interval){advice}"
         )
 
 

@@ -48,7 +48,8 @@ def check_enough(labels: LabelSet) -> None:
         advice += " If the labels cover most duplicates of their texts, import them again with --complete."
     raise TooFewLabels(
         f"training needs at least {FEWEST_LABELS} labels, with {FEWEST_DUPLICATES} duplicates and"
-        f" {FEWEST_OTHERS} pairs that are not; there are {duplicates:,} and {others:,}. {advice}"
+        f" {FEWEST_OTHERS} pairs that are not; "
+        f"there are {duplicates:,} duplicates and {others:,} others. {advice}"
     )
 
 

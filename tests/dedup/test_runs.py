@@ -140,15 +140,13 @@ def test_a_rejected_flag_does_not_come_back_through_a_copy_of_its_canonical_item
     assert driver.flags() == {}
 
 
-def test_the_id_stays_with_the_members_that_match_one_another_when_the_canonical_item_goes(driver):
-    driver.run({"a": RESET, "b": "Locked out since Tuesday", "c": RESET, "d": RESET})
+def test_copies_stay_together_when_the_next_oldest_item_is_unlike_them(driver):
+    driver.ingest({"a": RESET, "b": "Locked out since Tuesday", "c": RESET, "d": RESET})
     judge(driver, "a", "b", True)
     driver.dedup()
     (cluster,) = driver.clusters()
-    driver.ingest({"c": RESET.lower(), "d": RESET.lower()})
-    driver.dedup()
     driver.delete("a")
-    assert driver.clusters() == {cluster: {"c", "d"}}
+    assert driver.clusters() == {cluster: {"b", "c", "d"}}
 
 
 def test_a_run_that_a_later_one_has_replaced_is_not_retried(driver):

@@ -187,6 +187,44 @@ def test_a_template_does_not_hide_a_duplicate(encoder):
     assert run(encoder, texts) == [*range(len(PROBLEMS)), 3]
 
 
+def test_a_title_that_many_tickets_share_still_counts(encoder):
+    titles = ("The app crashes on startup", "My payment was declined")
+    texts = [f"{title}\n\n{problem}" for title in titles for problem in PROBLEMS[:5]]
+    assert all(canonical // 5 == row // 5 for row, canonical in enumerate(run(encoder, texts)))
+
+
+def test_one_question_about_two_passages_is_two_questions(encoder):
+    passages = (" ".join(PROBLEMS[:3]), " ".join(PROBLEMS[3:6]))
+    questions = [
+        f"{question} in this passage?"
+        for question in (
+            "What is the main idea",
+            "Who is speaking",
+            "Which word is misused",
+            "How many faults occur",
+            "Where is the turning point",
+        )
+    ]
+    texts = [f"{passage} {question}" for passage in passages for question in questions]
+    assert run(encoder, texts) == list(range(10))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "flagged"),
+    [
+        (
+            "How can I change from monthly billing to annual billing?",
+            "How do I switch from annual to monthly billing?",
+            False,
+        ),
+        (f"{' '.join(PROBLEMS)} Who lit the lamp?", f"{' '.join(PROBLEMS)} What did the ship carry?", False),
+        ("Is ice cold?\n\nYes\nNo", "Is ice cold?\n\nNo\nYes", True),
+    ],
+)
+def test_routes_endings_and_two_options(model, one, other, flagged):
+    assert (score(model, one, other)[0] >= model.threshold) == flagged
+
+
 def test_title_and_body_both_count(encoder):
     body = " ".join(PROBLEMS[:4])
     texts = [

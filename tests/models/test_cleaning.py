@@ -42,7 +42,7 @@ def test_what_only_looks_like_markup_stays(text):
         ("10<sup>2</sup>", "10^2"),
         ('Name this: <img src="owl.png">', "Name this: owl.png"),
         ("## Why *does* `sort` [fail](https://example.org/a)?", "Why does sort fail"),
-        ("Title?\r\n\r\n{code:java}one{code}\ntwo", "Title\none two"),
+        ("Title?\r\n\r\n{code:java}one{code}\ntwo.", "Title\none two."),
         ("Pick one (a) owl (b) cat\nAnswer: A", "Pick one\tcat\towl"),
     ],
 )
