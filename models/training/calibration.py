@@ -14,9 +14,10 @@ _MOST_PAIRS = 60_000
 _STIFFNESS = np.array([8.0, 3.0])  # A dozen pairs' worth of faith in the learner's own odds.
 _TAUGHT_SHARE, _TAUGHT_PAIRS = 0.1, 2_000
 _BEYOND_REACH_SHARE, _UNLIKELY = 0.05, 0.03
-_SURE = np.array([0.7, 0.8, 0.9])
+_SURE = np.array([0.6, 0.7, 0.8, 0.9])
 # Where nothing else differs, a model can hardly tell "left arm, right arm" from a pair of synonyms.
 _OVERRULING_PRECISION = (0.7, 0.85)
+_FEWEST_HITS = 5
 _NEVER = 2.0
 
 
@@ -61,12 +62,16 @@ def _reach(training: Examples, label_free: Scorer) -> float | None:
 def _trusted_from(scorer: TrainedScorer, examples: Examples) -> list[float]:
     """For each case, the lowest probability above which such pairs are shown to be duplicates."""
     cases, sure = cases_of(examples.pairs), scorer.calibrated(examples.pairs)[:, None] >= _SURE
-    cuts = [0.0, 0.0]
-    for case in range(len(cuts), CASES):
-        flagged = sure[cases == case]
-        least = lowest_share(flagged[examples.is_duplicate[cases == case]].sum(axis=0), flagged.sum(axis=0))
-        cuts.append(float(_SURE[least >= _OVERRULING_PRECISION[case % 2]].min(initial=_NEVER)))
-    return cuts
+    trials, hits = (
+        np.array([sure[(cases == case) & counted].sum(axis=0) for case in range(CASES)])
+        for counted in (True, examples.is_duplicate)
+    )
+    shown = lowest_share(hits, trials) >= np.resize(_OVERRULING_PRECISION, CASES)[:, None]
+    # Between reworded texts the kinds behave alike, so one that is too rare for proof may lean on the rest.
+    reworded, needed = slice(2, None, 2), _OVERRULING_PRECISION[0]
+    together = lowest_share(hits[reworded].sum(axis=0), trials[reworded].sum(axis=0)) >= needed
+    shown[reworded] |= together & (hits >= np.maximum(_FEWEST_HITS, needed * trials))[reworded]
+    return [0.0, 0.0, *np.where(shown, _SURE, _NEVER).min(axis=1)[2:].tolist()]
 
 
 def lowest_share(hits: np.ndarray, trials: np.ndarray, z: float = 1.96) -> np.ndarray:
