@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from models.lookalikes import Difference
 from models.scorers import builtin
 from models.scorers.base import Scorer
 from models.scorers.trained import CASES, TrainedScorer, cases_of, writings_of
@@ -71,6 +72,8 @@ def _trusted_from(scorer: TrainedScorer, examples: Examples) -> list[float]:
     reworded, needed = slice(2, None, 2), _OVERRULING_PRECISION[0]
     together = lowest_share(hits[reworded].sum(axis=0), trials[reworded].sum(axis=0)) >= needed
     shown[reworded] |= together & (hits >= np.maximum(_FEWEST_HITS, needed * trials))[reworded]
+    # "Not" is the one word that cannot be added in passing, whatever the labels' texts suggest.
+    shown[2 * Difference.NEGATION + 1] = False
     return [0.0, 0.0, *np.where(shown, _SURE, _NEVER).min(axis=1)[2:].tolist()]
 
 
