@@ -19,8 +19,10 @@ import pandas as pd
 
 from benchmarks.exactness import flags_kept
 from benchmarks.install import Install, Result, measured
+from benchmarks.interfaces import views
 from models.linkage import components
 from models.measures import bootstrap, group_counts, measures_of, pair_f1, recall_at_precision
+from worker.settings import Settings
 
 PEERS = Path(__file__).with_name("peers.py")
 COSINES = np.arange(0.80, 0.995, 0.01).round(2)
@@ -141,6 +143,7 @@ def night(options: argparse.Namespace) -> Iterator[Result]:
     yield {"run": "first", **install.timed("run", install.file(items.drop(new.index)))}
     yield {"run": "night", **install.timed("run", install.file(new))}
     yield {"run": "no change", **install.timed("dedup")}
+    yield {"milliseconds": dict(views(Settings(database_url=f"sqlite:///{install.folder}/dupwatch.db")))}
     yield flags_kept(install.folder / "dupwatch.db")
 
 

@@ -79,7 +79,8 @@ class Run:
     def shard_size(self, total: int) -> int:
         """Enough shards to share among workers, but none so small that starting it is most of its cost."""
         size = min(self.step.settings.shard_size, max(SMALLEST_SHARD, total / FEWEST_SHARDS))
-        return max(1, ceil(total / max(1, round(total / size))))
+        # An even number, or one of two workers idles through the last.
+        return max(1, ceil(total / max(1, 2 * round(total / size / 2))))
 
     def split(self, keys: np.ndarray) -> list[np.ndarray]:
         size = self.shard_size(len(keys))
