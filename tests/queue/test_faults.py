@@ -21,6 +21,8 @@ def copy_of(postgres, url):
     with psycopg.connect(f"{server}/postgres", autocommit=True) as conn:
         conn.execute(f"DROP DATABASE {name}")
         conn.execute(f"CREATE DATABASE {name} TEMPLATE {url.rsplit('/', 1)[1]}")
+        # A copied sequence takes its next values for logged already, so a crash would wind it back.
+        conn.execute("CHECKPOINT")
     return copy
 
 
