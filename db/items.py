@@ -37,10 +37,22 @@ def count(conn: sa.Connection, collection_id: int) -> int:
     return conn.execute(_of(collection_id, sa.func.count())).scalar_one()
 
 
-def scan(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
-    """Every item's id, text key and scope, oldest first."""
-    query = _of(collection_id, items.c.id, items.c.text_key, items.c.scope)
+def scopes(conn: sa.Connection, collection_id: int) -> Sequence[str]:
+    return conn.scalars(_of(collection_id, items.c.scope).distinct()).all()
+
+
+def scan(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None = None) -> Sequence[sa.Row]:
+    """The id, text key and scope of the items with these texts, or of all; oldest first."""
+    columns = items.c.id, items.c.text_key, items.c.scope
+    if keys is None:
+        query = _of(collection_id, *columns)
+    else:
+        query = _picked(conn, collection_id, items.c.text_key, keys, *columns)
     return conn.execute(query.order_by(items.c.created_at, items.c.id)).all()
+
+
+def rows_by_id(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> dict[int, sa.Row]:
+    return {row.id: row for row in conn.execute(_picked(conn, collection_id, items.c.id, ids, items))}
 
 
 def by_external_ids(conn: sa.Connection, collection_id: int, ids: Iterable[str]) -> Sequence[sa.Row]:

@@ -97,24 +97,6 @@ def purge(
     return len(removed)
 
 
-def scopes(conn: sa.Connection, collection_id: int) -> Sequence[str]:
-    return conn.scalars(
-        sa.select(items.c.scope).where(items.c.collection_id == collection_id).distinct()
-    ).all()
-
-
-def stored_items(
-    conn: sa.Connection, collection_id: int, text_keys: Iterable[int] | None
-) -> Sequence[sa.Row]:
-    """The items that have these texts, or all items; oldest first."""
-    query = sa.select(items.c.id, items.c.text_key, items.c.scope).where(
-        items.c.collection_id == collection_id
-    )
-    if text_keys is not None:
-        query = query.where(among(conn, items.c.text_key, text_keys))
-    return conn.execute(query.order_by(items.c.created_at, items.c.id)).all()
-
-
 def published_probabilities(conn: sa.Connection, collection_id: int) -> Sequence[float]:
     """Of the flags and possible duplicates: the pairs that reviewers are given a choice of."""
     own = items.c.collection_id == collection_id

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from db.bulk import among
-from db.schema import clusters, flags, items, jobs, possibles, run_reports, verdicts
+from db.schema import clusters, flags, items, possibles, verdicts
 
 SCAN_ROWS = 2_000
 OPENING_CHARACTERS = 500
@@ -93,15 +93,3 @@ def members(
     return conn.execute(
         query.order_by(flags.c.probability, flags.c.item_id).offset(offset).limit(limit)
     ).all()
-
-
-def items_by_id(conn: sa.Connection, collection_id: int, ids: Sequence[int]) -> dict[int, sa.Row]:
-    rows = conn.execute(items.select().where(among(conn, items.c.id, ids)))
-    return {row.id: row for row in rows if row.collection_id == collection_id}
-
-
-def latest_runs(conn: sa.Connection, collection_id: int, limit: int) -> Sequence[sa.Row]:
-    """The reports of runs that were published, the newest first."""
-    query = sa.select(run_reports, jobs.c.started_at, jobs.c.finished_at).join_from(run_reports, jobs)
-    query = query.where(jobs.c.collection_id == collection_id, jobs.c.state == "done")
-    return conn.execute(query.order_by(jobs.c.finished_at.desc(), jobs.c.id.desc()).limit(limit)).all()

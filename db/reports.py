@@ -62,6 +62,8 @@ def record_run(conn: sa.Connection, job_id: int, counts: dict[str, Any]) -> None
     conn.execute(run_reports.insert().values(job_id=job_id, **counts))
 
 
-def last_run(conn: sa.Connection, collection_id: int) -> sa.Row | None:
-    query = run_reports.select().join_from(run_reports, jobs).where(jobs.c.collection_id == collection_id)
-    return conn.execute(query.order_by(jobs.c.finished_at.desc()).limit(1)).first()
+def latest_runs(conn: sa.Connection, collection_id: int, limit: int) -> Sequence[sa.Row]:
+    """The reports of runs that were published, the newest first."""
+    query = sa.select(run_reports, jobs.c.started_at, jobs.c.finished_at).join_from(run_reports, jobs)
+    query = query.where(jobs.c.collection_id == collection_id, jobs.c.state == "done")
+    return conn.execute(query.order_by(jobs.c.finished_at.desc(), jobs.c.id.desc()).limit(limit)).all()

@@ -11,11 +11,7 @@ import sqlalchemy as sa
 from db import collections, items, labels
 from worker import verdicts
 from worker.keys import hash_of_key, join_text, scope_key, text_hash
-
-IMPORT = "import"
-# How the review page chose a pair: by a random audit of flags, by the model's doubt, or in a cluster.
-REVIEWED = ("audit", "uncertain", "cluster")
-ORIGINS = (IMPORT, "api", *REVIEWED)
+from worker.origins import REVIEWED
 
 _MOST_LOOKUPS = 500_000  # Beyond this, reading all items is quicker.
 
@@ -113,11 +109,11 @@ def stored_copies(
     conn: sa.Connection, collection_id: int, hashes: Collection[int]
 ) -> dict[int, dict[str, int]]:
     """For each of these texts that is stored, the row id of its oldest item in each scope."""
-    scope_keys = [scope_key(scope) for scope in labels.scopes(conn, collection_id)]
+    scope_keys = [scope_key(scope) for scope in items.scopes(conn, collection_id)]
     few = len(scope_keys) * len(hashes) <= _MOST_LOOKUPS
     keys = [text ^ scope for scope in scope_keys for text in hashes] if few else None
     copies: dict[int, dict[str, int]] = defaultdict(dict)
-    for item_id, key, scope in labels.stored_items(conn, collection_id, keys):
+    for item_id, key, scope in items.scan(conn, collection_id, keys):
         if (text := hash_of_key(key, scope)) in hashes:
             copies[text].setdefault(scope, item_id)
     return dict(copies)
@@ -167,8 +163,6 @@ def _store(
     tally: Tally,
 ) -> list[Label]:
     """Write the labels that are news. Gives all that were not overruled."""
-    if origin not in ORIGINS:
-        raise ValueError(f"a label's origin must be one of {ORIGINS}")
     collections.lock(conn, collection_id)
     found = labels.starting_with(conn, collection_id, {label.left_hash for label in given})
     earlier = {(row.left_hash, row.right_hash): row for row in found}

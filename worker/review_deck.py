@@ -9,10 +9,10 @@ from db import collections, items, published, reviews
 from models.lookalikes import POSSIBLE_SHARE
 from models.teaching import expected_log_odds, teaching_order
 from worker.graph import read_links
+from worker.origins import AUDIT, UNCERTAIN
 from worker.segments import GRAPH, Segments
 from worker.settings import Settings
 
-AUDIT, UNCERTAIN = "audit", "uncertain"
 PILE_SIZE = 10_000
 MOST_UNLIKELY = 5_000
 # `texts` is the XOR of the two keys: it names the pair of texts in either order, and in any scope.

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from db import published, reviews
-from worker.review_deck import AUDIT, UNCERTAIN, Card, Deck, Pair
+from db import items, published, reviews
+from worker.origins import AUDIT, UNCERTAIN
+from worker.review_deck import Card, Deck, Pair
 from worker.reviewing import label_on
 
 HOLD_SECONDS = 15 * 60
@@ -126,7 +127,7 @@ class ReviewQueue:
 
     def _if_open(self, conn: sa.Connection, card: Card) -> Question | None:
         """The deck may be older than the last verdict, edit or run."""
-        found = published.items_by_id(conn, self._collection_id, card.pair)
+        found = items.rows_by_id(conn, self._collection_id, card.pair)
         if len(found) < 2:
             return None
         item, other = (found[item_id] for item_id in card.pair)

@@ -2,13 +2,12 @@
 
 import sqlalchemy as sa
 
-from db import collections, jobs, published, reviews
+from db import collections, items, jobs, published, reviews
 from worker import labelling, verdicts
 from worker.errors import Refused
 from worker.keys import hash_of_key
-from worker.review_deck import AUDIT, UNCERTAIN, Card, Pair
-
-CLUSTER = "cluster"
+from worker.origins import CLUSTER, REVIEWED
+from worker.review_deck import Card, Pair
 
 
 class Outdated(Refused):
@@ -29,7 +28,7 @@ def label_on(conn: sa.Connection, item: sa.Row, other: sa.Row) -> sa.Row | None:
 def items_as_shown(conn: sa.Connection, collection_id: int, card: Card) -> list[sa.Row]:
     """Take the collection's lock, and give the two items if they still have the texts that were shown."""
     collections.lock(conn, collection_id)
-    found = published.items_by_id(conn, collection_id, card.pair)
+    found = items.rows_by_id(conn, collection_id, card.pair)
     shown = [found[item_id] for item_id in card.pair if len(found) == 2]
     if not shown or shown[0].text_key ^ shown[1].text_key != card.texts:
         raise Outdated("one of the two items was edited or deleted meanwhile, so nothing has changed.")
@@ -58,7 +57,7 @@ def clear_verdict(conn: sa.Connection, collection_id: int, card: Card) -> None:
 
 def confirm_cluster(conn: sa.Connection, collection_id: int, cluster: sa.Row, reviewer: str) -> None:
     flags = {flag.item_id: flag for flag in published.members(conn, cluster.id) if not flag.confirmed}
-    found = published.items_by_id(conn, collection_id, [cluster.canonical_id, *flags])
+    found = items.rows_by_id(conn, collection_id, [cluster.canonical_id, *flags])
     canonical = found.pop(cluster.canonical_id)
     members = {card_of(item, canonical, CLUSTER, flags[item.id]): item for item in found.values()}
     _record(conn, members, canonical, True, CLUSTER, reviewer)
@@ -86,7 +85,7 @@ def verdicts_since_retrain(conn: sa.Connection, collection_id: int) -> int:
     """Counted from the last attempt, so that a retrain which gains nothing is not queued again at once."""
     attempts = jobs.recent(conn, collection_id, "retrain")
     since = next((job.queued_at for job in attempts if not job.refused), None)
-    return reviews.labels_since(conn, collection_id, (AUDIT, UNCERTAIN, CLUSTER), since)
+    return reviews.labels_since(conn, collection_id, REVIEWED, since)
 
 
 def _record(

@@ -45,15 +45,15 @@ def run(
     from worker.staging import submit_ingest
 
     reading = ReadOptions(
-        id_column,
-        tuple(text_columns or ()),
-        scope_column,
-        created_column,
-        source,
-        encoding,
-        file_format,
-        sheet,
-        date_order,
+        id_column=id_column,
+        text_columns=tuple(text_columns or ()),
+        scope_column=scope_column,
+        created_column=created_column,
+        source=source,
+        encoding=encoding,
+        format=file_format,
+        sheet=sheet,
+        date_order=date_order,
     )
     encoder = located(encoder)
     check_request({"encoder": encoder})

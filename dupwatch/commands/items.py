@@ -60,15 +60,15 @@ def ingest(
     from worker.submit import submit
 
     reading = ReadOptions(
-        id_column,
-        tuple(text_columns or ()),
-        scope_column,
-        created_column,
-        source,
-        encoding,
-        file_format,
-        sheet,
-        date_order,
+        id_column=id_column,
+        text_columns=tuple(text_columns or ()),
+        scope_column=scope_column,
+        created_column=created_column,
+        source=source,
+        encoding=encoding,
+        format=file_format,
+        sheet=sheet,
+        date_order=date_order,
         password_variable=password_variable,
     )
     if query is None and (updated_column or "://" in file):

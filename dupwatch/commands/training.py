@@ -9,6 +9,7 @@ from typer import Option
 from dupwatch.options import Collection, Encoding, File, Format, IdColumn, Json, Sheet, TextColumns, Wait
 from dupwatch.terminal import count, note, print_json, say
 from worker.errors import Refused
+from worker.origins import IMPORT
 
 labels_app = typer.Typer(help="Labelled pairs, to learn from and to obey.", no_args_is_help=True)
 
@@ -77,9 +78,7 @@ def import_labels(
 
     record = labelling.label_items if stream.kind == "ids" else labelling.label_texts
     with open_install()[1].write() as conn:
-        tally = record(
-            conn, ensure_collection(conn, collection), pairs, labelling.IMPORT, user_name(), complete
-        )
+        tally = record(conn, ensure_collection(conn, collection), pairs, IMPORT, user_name(), complete)
         unknown = ", ".join(map(repr, tally.unknown_ids[:_SHOWN]))
         if tally.unusable == len(pairs):
             cause = (

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from dupwatch.options import Collection, Json
 from dupwatch.terminal import print_json, print_table, say
+from worker.errors import Refused
 
 if TYPE_CHECKING:
     from sqlalchemy import Row
@@ -64,7 +65,11 @@ def show(
     if report is not None:
         from dupwatch.report import render_report
 
-        report.write_text(render_report(store, row), encoding="utf-8")
+        page = render_report(store, row)
+        try:
+            report.write_text(page, encoding="utf-8")
+        except OSError as error:
+            raise Refused(f"cannot write {report}: {error.strerror}.") from None
     if as_json:
         return print_json(_summary(row) | row.details | {"activations": history})
 

@@ -15,6 +15,7 @@ from dupwatch.web.visits import WRITES, NotFound, RowId, TheSite
 from worker import labelling
 from worker.errors import Refused
 from worker.keys import join_text
+from worker.origins import IMPORT
 from worker.reading.items import items_from_records
 from worker.reading.options import ReadOptions
 from worker.reports import job_report
@@ -57,9 +58,7 @@ def add_labels(site: TheSite, sent: messages.Labels) -> messages.Labelled:
     with site.store.write() as conn:
         collection = _collection(conn, site, sent.collection)
         by_id, by_text = (
-            asdict(
-                record(conn, collection.id, pairs, labelling.IMPORT, SOURCE) if pairs else labelling.Tally()
-            )
+            asdict(record(conn, collection.id, pairs, IMPORT, SOURCE) if pairs else labelling.Tally())
             for record, pairs in ((labelling.label_items, of_ids), (labelling.label_texts, of_texts))
         )
     return messages.Labelled(**{name: by_id[name] + by_text[name] for name in by_id})

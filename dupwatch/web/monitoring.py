@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 
-from db import collections, jobs, published
+from db import collections, jobs, reports
 from db.store import now
 from dupwatch.web.pages.overview import audits
 from dupwatch.web.site import Site
@@ -71,7 +71,7 @@ def _samples(site: Site, collection: sa.Row) -> Iterator[Sample]:
         states = Counter(job.state for job in jobs.recent(conn, collection.id, states=jobs.UNFINISHED))
         yield from (("jobs", {"state": state}, states[state]) for state in jobs.UNFINISHED)
         yield "problems", {}, len(problems(conn, site.settings, collection.name))
-        for run in published.latest_runs(conn, collection.id, 1):
+        for run in reports.latest_runs(conn, collection.id, 1):
             yield "last_run_timestamp_seconds", {}, run.finished_at.timestamp()
             yield "last_run_duration_seconds", {}, (run.finished_at - run.started_at).total_seconds()
             yield "last_run_newly_flagged", {}, run.newly_flagged

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from db import collections, published
+from db import collections, reports
 from db.store import Store
 
 Value = TypeVar("Value")
@@ -57,7 +57,7 @@ class Snapshot(Generic[Value]):
             return self._building
 
     def _state(self, conn: sa.Connection) -> tuple[Any, int]:
-        runs = [run.job_id for run in published.latest_runs(conn, self._collection_id, 1)]
+        runs = [run.job_id for run in reports.latest_runs(conn, self._collection_id, 1)]
         return runs, collections.get(conn, self._collection_id).revision
 
     def _rebuild(self) -> Value:

@@ -6,7 +6,7 @@ FORMATS = ("csv", "tsv", "json", "jsonl", "xlsx", "parquet", "txt")
 DATE_ORDERS = ("dmy", "mdy")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     id_column: str | None = None  # "" says that there is none, here and in the other columns
     text_columns: tuple[str, ...] = ()

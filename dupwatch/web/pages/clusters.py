@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Form, Query
 from fastapi.responses import Response
 
-from db import collections, published
+from db import collections, items, published
 from dupwatch.terminal import shorten
 from dupwatch.web.differences import mark_differences
 from dupwatch.web.pages.review import SHOWN_CHARACTERS, ShownCard, after_verdicts
@@ -15,6 +15,7 @@ from dupwatch.web.visits import WRITES, NotFound, PageNumber, RowId, TheVisit, V
 from worker import reviewing, verdicts
 from worker.cluster_index import MOST_FOUND
 from worker.keys import join_text
+from worker.origins import CLUSTER
 
 PAGE_SIZE = 25
 MEMBER_CHARACTERS = 600
@@ -52,15 +53,15 @@ def show(visit: TheVisit, cluster_id: RowId, page: PageNumber = 1) -> Response:
         page, pages = _within(page, cluster.flagged)
         flags = published.members(conn, cluster_id, (page - 1) * PAGE_SIZE, PAGE_SIZE)
         ids = [cluster.canonical_id, *(flag.item_id for flag in flags)]
-        items = published.items_by_id(conn, visit.collection.id, ids)
-    canonical = items[cluster.canonical_id]
+        found = items.rows_by_id(conn, visit.collection.id, ids)
+    canonical = found[cluster.canonical_id]
     return visit.page(
         "cluster.html",
         cluster=cluster,
         fingerprint=_membership(cluster),
         canonical=canonical,
         canonical_text=join_text(canonical.title, canonical.body)[:SHOWN_CHARACTERS],
-        members=[_member(flag, items[flag.item_id], canonical) for flag in flags],
+        members=[_member(flag, found[flag.item_id], canonical) for flag in flags],
         page=page,
         pages=pages,
     )
@@ -128,5 +129,5 @@ def _member(flag: sa.Row, item: sa.Row, canonical: sa.Row) -> dict[str, Any]:
         "flag": flag,
         "item": item,
         "parts": parts,
-        "card": reviewing.card_of(item, canonical, reviewing.CLUSTER, flag),
+        "card": reviewing.card_of(item, canonical, CLUSTER, flag),
     }

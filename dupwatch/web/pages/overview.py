@@ -7,14 +7,14 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from fastapi.responses import Response
 
-from db import jobs, published, reviews
+from db import jobs, reports, reviews
 from dupwatch.web.dispatch import REQUESTED_BY, queue_dedup
 from dupwatch.web.visits import WRITES, RowId, TheVisit
 from models.training.calibration import lowest_share
 from scheduler.health import problems
 from worker import submit
+from worker.origins import AUDIT
 from worker.reports import job_report
-from worker.review_deck import AUDIT
 
 CHARTED_RUNS = 30
 LISTED_JOBS = 10
@@ -56,7 +56,7 @@ def show(visit: TheVisit) -> Response:
     collection = visit.collection
     totals = visit.watched.totals.get()
     with visit.site.store.read() as conn:
-        runs = published.latest_runs(conn, collection.id, CHARTED_RUNS)
+        runs = reports.latest_runs(conn, collection.id, CHARTED_RUNS)
         return visit.page(
             "overview.html",
             totals=totals,

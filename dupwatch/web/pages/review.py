@@ -6,11 +6,11 @@ from fastapi import APIRouter, Form
 from fastapi.responses import Response
 from pydantic import BaseModel, Field
 
-from db import collections, jobs, published, reviews
+from db import collections, items, jobs, reviews
 from dupwatch.web.differences import mark_differences
 from dupwatch.web.dispatch import queue_retrain
 from dupwatch.web.visits import WRITES, RowId, TheVisit, Version, Visit
-from worker import reviewing
+from worker import origins, reviewing
 from worker.keys import join_text
 from worker.review_deck import Card, Pair
 from worker.review_queue import Question
@@ -26,7 +26,7 @@ class ShownCard(BaseModel):
 
     item_id: RowId
     other_id: RowId
-    origin: Literal["audit", "uncertain", "cluster"]
+    origin: origins.Reviewed
     texts: int
     probability: float = Field(ge=0, le=1)
     model_version: Version
@@ -56,7 +56,7 @@ def show(visit: TheVisit) -> Response:
             sides=question and _sides(question),
             shown_characters=SHOWN_CHARACTERS,
             history=history,
-            items=published.items_by_id(conn, collection_id, judged),
+            items=items.rows_by_id(conn, collection_id, judged),
             skipped=skipped,
             skips_in_a_row=skips_in_a_row,
             new_verdicts=reviewing.verdicts_since_retrain(conn, collection_id),
@@ -92,7 +92,7 @@ def undo(visit: TheVisit, review_id: Annotated[RowId | None, Form()] = None) -> 
         return visit.go_to("/review")
     with visit.site.store.write() as conn:
         card = reviewing.undo(conn, visit.collection.id, visit.reviewer, review_id)
-    if card is not None and card.origin != reviewing.CLUSTER:
+    if card is not None and card.origin != origins.CLUSTER:
         visit.watched.queue.ask_again(visit.reviewer, card)
     return visit.go_to("/review")
 
@@ -116,10 +116,10 @@ def _ask(visit: Visit, fresh: bool) -> Question | None:
 
 
 def _sides(question: Question) -> list[dict[str, Any]]:
-    items = (question.item, question.other)
-    texts = [join_text(item.title, item.body) for item in items]
+    sides = (question.item, question.other)
+    texts = [join_text(item.title, item.body) for item in sides]
     marked = mark_differences(*(text[:SHOWN_CHARACTERS] for text in texts))
     return [
         {"item": item, "parts": parts, "length": len(text)}
-        for item, parts, text in zip(items, marked, texts, strict=True)
+        for item, parts, text in zip(sides, marked, texts, strict=True)
     ]

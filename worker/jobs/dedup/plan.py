@@ -17,8 +17,7 @@ def plan(step: Step) -> None:
         unchanged = _nothing_changed(conn, step)
     if unchanged:
         with step.finish() as conn:
-            last = reports.last_run(conn, step.collection_id)
-            assert last is not None
+            (last,) = reports.latest_runs(conn, step.collection_id, 1)
             idle = {"full_run": False, "texts_encoded": 0, "texts_scored": 0, "newly_flagged": 0}
             report(
                 conn,

@@ -9,6 +9,7 @@ from models.training.settings import MOST_MINUTES
 from worker import retraining
 from worker.errors import Refused
 from worker.jobs.retrain.outcome import conclude, give_up, is_automatic
+from worker.origins import REVIEWED
 from worker.step import Step
 
 ENCODERS = ("accurate", "fast", "multilingual")
@@ -56,7 +57,6 @@ def _plan_work(step: Step) -> None:
     from models.training.label_set import LabelSet
     from models.training.splits import NO_TEXTS, TooFewLabels, check_enough, split
     from worker.jobs.retrain.state import Plan, Retrain, learnt_texts, tuned_texts
-    from worker.labelling import REVIEWED
 
     with step.store.read() as conn:
         rows, newest = labels.for_training(conn, step.collection_id), labels.newest(conn, step.collection_id)
