@@ -4,16 +4,39 @@ A batch holds texts of one length, so there is no padding and no mask. Activatio
 token, not batch by batch as in onnxruntime's own quantiser, so a text's vector ignores its batch mates.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from onnxruntime import InferenceSession
 
 from models.encoders.bert import Bert
+from models.encoders.windows import batches
 from models.graphs import FUSED, UNSIGNED_ZERO, Graph, right_side
+from models.runtime import map_in_threads
 
 _GELU_DIP = 0.17  # GELU is never below minus this.
+_TOKENS_PER_BATCH = 256  # The widest activations of a batch stay in the processor's cache.
 
 
-def int8_session(bert: Bert) -> InferenceSession:
+class Int8Bert:
+    def __init__(self, bert: Bert) -> None:
+        self.bert, self._session = bert, _session(bert)
+
+    def pooled(
+        self, lengths: np.ndarray, embed: Callable[[np.ndarray], np.ndarray], threads: int
+    ) -> np.ndarray:
+        """A vector for each sequence. `embed` is given the places of some that have one length."""
+        pooled = np.empty((len(lengths), self.bert.width), dtype=np.float32)
+
+        def run(batch: np.ndarray) -> None:
+            (hidden,) = self._session.run(None, {"embedded": embed(batch)})
+            pooled[batch] = hidden.mean(axis=1) if self.bert.mean_pooled else hidden[:, 0]
+
+        map_in_threads(run, batches(lengths, _TOKENS_PER_BATCH), threads)
+        return pooled
+
+
+def _session(bert: Bert) -> InferenceSession:
     """Takes "embedded", the result of `Bert.embed`, and gives the last layer's states in the same shape."""
     graph = Graph()
     embedded = graph.input("embedded", np.float32, ["texts", "tokens", bert.width])

@@ -16,18 +16,18 @@ import safetensors.numpy
 from models.encoders.base import MANIFEST, Encoder
 from models.encoders.bert import WORDS, Bert
 from models.encoders.sources import Source, load
-from models.encoders.windows import batches, split_into_windows
-from models.runtime import Runtime, map_in_threads
+from models.encoders.windows import split_into_windows
+from models.runtime import Runtime
 from models.vectors import unit
 
 if TYPE_CHECKING:
-    from onnxruntime import InferenceSession
     from tokenizers import CompiledTokenizer
+
+    from models.encoders.int8 import Int8Bert
 
 _TUNED = "tuned.safetensors"
 _FORMAT = b"int8 windows 1"  # Change it with anything here that changes a vector.
 _TEXTS_AT_ONCE = 16_384
-_TOKENS_PER_BATCH = 256  # The widest activations of a batch stay in the processor's cache.
 _building = Lock()
 
 
@@ -51,18 +51,17 @@ class TransformerEncoder:
         return vectors
 
     def _encode_part(self, texts: Sequence[str], runtime: Runtime) -> np.ndarray:
+        served = self.served(runtime)
+        windows = split_into_windows(served.bert, texts, runtime.threads)
+        pooled = served.pooled(
+            windows.lengths + 2, lambda batch: served.bert.embed(windows.ids(batch)), runtime.threads
+        )
+        return unit(windows.sum_by_text(pooled))
+
+    def served(self, runtime: Runtime) -> Int8Bert:
         bert = load(self.source, runtime)
         with _building:
-            session = _session(bert, self.tuned)
-        windows = split_into_windows(bert, texts, runtime.threads)
-        pooled = np.empty((len(windows.lengths), self.dimensions), dtype=np.float32)
-
-        def run(batch: np.ndarray) -> None:
-            (hidden,) = session.run(None, {"embedded": bert.embed(windows.ids(batch))})
-            pooled[batch] = hidden.mean(axis=1) if bert.mean_pooled else hidden[:, 0]
-
-        map_in_threads(run, batches(windows.lengths, _TOKENS_PER_BATCH), runtime.threads)
-        return unit(windows.sum_by_text(pooled))
+            return _served(bert, self.tuned)
 
     def network(self, runtime: Runtime) -> Bert:
         return _with_tuned(load(self.source, runtime), self.tuned)
@@ -109,7 +108,7 @@ def _with_tuned(bert: Bert, tuned: bytes) -> Bert:
 
 
 @lru_cache(maxsize=4)
-def _session(bert: Bert, tuned: bytes) -> InferenceSession:
-    from models.encoders.int8 import int8_session
+def _served(bert: Bert, tuned: bytes) -> Int8Bert:
+    from models.encoders.int8 import Int8Bert
 
-    return int8_session(_with_tuned(bert, tuned))
+    return Int8Bert(_with_tuned(bert, tuned))

@@ -57,6 +57,6 @@ def batches(lengths: np.ndarray, tokens_per_batch: int) -> list[np.ndarray]:
     order = np.argsort(lengths, kind="stable")
     grouped = []
     for rows in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
-        size = max(1, tokens_per_batch // (int(lengths[rows[0]]) + 2))
+        size = max(1, tokens_per_batch // max(1, int(lengths[rows[0]])))
         grouped += [rows[start : start + size] for start in range(0, len(rows), size)]
     return grouped

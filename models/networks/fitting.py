@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from itertools import count, islice
 from math import ceil
 from time import monotonic
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 from sklearn.metrics import average_precision_score
 
 from models.networks.layers import Network
 from models.networks.sequences import Sequences
-from models.networks.siamese import Design, Siamese, Weights
+from models.networks.siamese import Design, Siamese
 from models.networks.trainer import Trainer
-from models.training.lesson import Curve, Examples, Lesson
+from models.supervision import Checkpoint, Curve
+from models.training.lesson import Examples, Lesson
 from models.training.settings import NetworkSettings
 from models.vectors import unit
 
@@ -31,37 +29,6 @@ _WARM_UP_STEPS = 30
 _COOLING_SHARE = 0.6  # The rate falls to nothing over this last share of the training.
 _EMBEDDING_SPREAD = 0.4
 _SECONDS_BETWEEN_CHECKPOINTS = 120
-
-
-@dataclass
-class _Progress:
-    lesson: str  # A hash, so that a checkpoint of some other training is not resumed.
-    steps: int = 0
-    seconds: float = 0
-    checks: list[tuple[int, float, float]] = field(default_factory=list)  # Step, training, stopping.
-    best: Weights = field(default_factory=dict)
-    latest: Weights = field(default_factory=dict)
-
-    @property
-    def best_check(self) -> int:
-        """The last of equals: a small stopping set is soon ranked as well as it can be."""
-        return max(range(len(self.checks)), key=lambda check: (self.checks[check][2], check), default=-1)
-
-    @property
-    def checks_since_best(self) -> int:
-        return len(self.checks) - 1 - self.best_check
-
-    def to_bytes(self) -> bytes:
-        numbers = json.dumps([self.lesson, self.steps, self.seconds, self.checks]).encode()
-        parts = {"numbers": numbers} | {n: safetensors.numpy.save(vars(self)[n]) for n in ("best", "latest")}
-        return safetensors.numpy.save({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> _Progress:
-        parts = {name: part.tobytes() for name, part in safetensors.numpy.load(data).items()}
-        lesson, steps, seconds, checks = json.loads(parts["numbers"])
-        best, latest = (safetensors.numpy.load(parts[name]) for name in ("best", "latest"))
-        return cls(lesson, steps, seconds, checks, best, latest)
 
 
 def fit(
@@ -82,23 +49,20 @@ def fit(
     trainer = Trainer(build, settings, table, pairs.corpus.vectors.shape[1], seed, pairs.runtime.threads)
     fixed = {"projection": projection, "tokens": course.tokens, "max_tokens": np.array([settings.max_tokens])}
 
-    progress = _Progress(course.fingerprint(seed))
-    if (saved := lesson.load_checkpoint()) and (
-        earlier := _Progress.from_bytes(saved)
-    ).lesson == progress.lesson:
-        progress = earlier
+    progress = Checkpoint.resume(course.fingerprint(seed), lesson.supervision)
+    if progress.latest:
         trainer.load(progress.latest)
     started -= progress.seconds
     batches = islice(course.batches(seed), progress.steps, None)
 
     def share_done() -> float:
         """By the clock only once it is well ahead, so that a training with time to spare is repeatable."""
-        spent = (monotonic() - started) / max(lesson.seconds, 1e-9)
+        spent = (monotonic() - started) / max(lesson.supervision.seconds, 1e-9)
         return max(progress.steps / course.steps, min(spent, 2 * spent - 0.4))
 
     def save() -> None:
         progress.latest, progress.seconds = trainer.state(), monotonic() - started
-        lesson.save_checkpoint(progress.to_bytes())
+        progress.save(lesson.supervision)
 
     while not progress.checks or (share_done() < 1 and progress.checks_since_best < settings.patience):
         goal = min(1, (int(share_done() * _CHECKS) + 1) / _CHECKS)
@@ -107,17 +71,15 @@ def fit(
             trainer.learn(*course.inputs(next(batches)), np.float32(settings.rate * pace))
             progress.steps += 1
             if progress.steps % 100 == 0:
-                lesson.progress(done)
+                lesson.supervision.progress(done)
             if monotonic() - started > progress.seconds + _SECONDS_BETWEEN_CHECKPOINTS:
                 save()
         learner = Siamese(design, fixed | trainer.network.export() | {"rows": trainer.table.numpy()})
-        progress.checks.append(
-            (progress.steps, _quality(learner, examined[0]), _quality(learner, examined[1]))
-        )
+        progress.checks.append([progress.steps, *(_quality(learner, part) for part in examined)])
         if not progress.checks_since_best:
             progress.best = learner.weights
         save()
-        lesson.progress(goal)
+        lesson.supervision.progress(goal)
 
     steps, learning, held_out = map(list, zip(*progress.checks, strict=True))
     curve = Curve("aucpr", "batches", steps, learning, held_out, steps[progress.best_check])

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from models.encoders.tokens import tokenize
 from models.pairs import Pairs
-
-_TOKENS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +29,3 @@ class Sequences:
         sources = np.where(places < lengths * 3 // 4, starts, ends - lengths) + places
         mask = places < lengths
         return self.ids[np.where(mask, sources, -1)], mask[..., None].astype(np.float32)
-
-    def batches(self) -> Iterator[np.ndarray]:
-        """Runs of texts of one length, so that nothing is padded."""
-        for length in np.unique(self.lengths):
-            rows, step = np.flatnonzero(self.lengths == length), max(1, _TOKENS_AT_ONCE // max(1, length))
-            yield from np.split(rows, range(step, len(rows), step))

@@ -13,14 +13,14 @@ import numpy as np
 import safetensors.numpy
 from threadpoolctl import ThreadpoolController
 
+from models.encoders.windows import batches
 from models.networks.sequences import Sequences
 from models.pairs import Pairs
 from models.runtime import map_in_threads
-
-Weights = dict[str, np.ndarray]
+from models.supervision import Weights
 
 _FILE = "network.safetensors"
-_PAIRS_AT_ONCE = 8192
+_PAIRS_AT_ONCE, _TOKENS_AT_ONCE = 8192, 4096
 _REMEMBERED_TEXTS = 150_000
 _pools = ThreadpoolController()
 
@@ -90,9 +90,9 @@ class Siamese:
             ids, mask = sequences.padded(rows)
             return self.design.encode(self.weights, table[ids] * mask, mask)
 
-        batches = list(sequences.batches())
-        vectors = np.concatenate(map_in_threads(encode, batches, pairs.runtime.threads))
-        return vectors[np.argsort(np.concatenate(batches))]
+        grouped = batches(sequences.lengths, _TOKENS_AT_ONCE)
+        vectors = np.concatenate(map_in_threads(encode, grouped, pairs.runtime.threads))
+        return vectors[np.argsort(np.concatenate(grouped))]
 
     def _embeddings(self, pairs: Pairs) -> np.ndarray:
         if self._table is None:

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from models.encoders.trainable import limit_tensorflow_threads
 from models.networks.layers import Network
-from models.networks.siamese import Weights
+from models.supervision import Weights
 from models.training.settings import NetworkSettings
 
 _TABLE_RATE = 50  # Times the rate of the layers.

@@ -14,7 +14,8 @@ from models.pairs import Pairs
 from models.scorers import builtin
 from models.scorers.base import Scorer
 from models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, rows_of
-from models.training.lesson import Curve, Lesson
+from models.supervision import Curve
+from models.training.lesson import Lesson
 from models.training.logistic import fit_logistic
 
 _MOST_ROWS, _MOST_STOPPING_ROWS, _MOST_LINEAR_ROWS = 900_000, 80_000, 50_000
@@ -34,7 +35,7 @@ class Start:
 
     @classmethod
     def fit(cls, rows: Rows) -> Start:
-        features, is_duplicate, weights = (column[:: 1 + len(column) // _MOST_LINEAR_ROWS] for column in rows)
+        features, is_duplicate, weights, _ = rows.take(np.s_[:: 1 + len(rows.weights) // _MOST_LINEAR_ROWS])
         known = np.ma.masked_invalid(features)
         spreads = np.maximum(known.std(axis=0).filled(1), 1e-3)
         unfitted = cls(known.mean(axis=0).filled(0).tolist(), spreads.tolist(), [])
@@ -48,7 +49,9 @@ class Start:
         return cls(unfitted.means, unfitted.spreads, fitted.tolist())
 
     def margins(self, features: np.ndarray) -> np.ndarray:
-        return (self._terms(features) * np.array(self.coefficients, np.float32)).sum(axis=1)
+        parts = np.array_split(features, 1 + len(features) // _MOST_LINEAR_ROWS)
+        coefficients = np.array(self.coefficients, np.float32)
+        return np.concatenate([(self._terms(part) * coefficients).sum(axis=1) for part in parts])
 
     def _terms(self, features: np.ndarray) -> np.ndarray:
         terms = np.ones((len(features), len(self.means) + 1), np.float32)
@@ -59,49 +62,73 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Boosted:
+class Trees:
     booster: xgboost.Booster
     start: Start
+
+    def margins(self, features: np.ndarray, threads: int) -> np.ndarray:
+        self.booster.set_param({"nthread": threads})
+        margins = self.start.margins(features)
+        return self.booster.inplace_predict(features, predict_type="margin", base_margin=margins)
+
+    def files(self, name: str) -> dict[str, bytes]:
+        start = json.dumps(vars(self.start)).encode()
+        return {f"{name}.json": start, f"{name}.ubj": bytes(self.booster.save_raw())}
+
+    @classmethod
+    def restore(cls, files: dict[str, bytes], name: str) -> Trees:
+        return cls(load_booster(files[f"{name}.ubj"]), Start(**json.loads(files[f"{name}.json"])))
+
+
+@dataclass(frozen=True)
+class Boosted:
+    trees: Trees
     label_free: Scorer
     names: list[str]
 
     def logits(self, pairs: Pairs) -> np.ndarray:
-        self.booster.set_param({"nthread": pairs.runtime.threads})
         return pairs.in_batches(self._logits) if len(pairs) else np.empty(0, np.float32)
 
     def _logits(self, pairs: Pairs) -> np.ndarray:
-        features = columns_of(pairs, self.label_free, self.names)
-        margins = self.start.margins(features)
-        return self.booster.inplace_predict(features, predict_type="margin", base_margin=margins)
+        return self.trees.margins(columns_of(pairs, self.label_free, self.names), pairs.runtime.threads)
 
     def gains(self) -> dict[str, float]:
-        return gains_of(self.booster, self.names)
+        return gains_of(self.trees.booster, self.names)
 
     def files(self) -> dict[str, bytes]:
-        manifest = json.dumps({"names": self.names, "start": vars(self.start)}).encode()
-        return {"trees.json": manifest, "trees.ubj": bytes(self.booster.save_raw())} | self.label_free.files()
+        names = {"columns.json": json.dumps(self.names).encode()}
+        return names | self.trees.files("trees") | self.label_free.files()
 
 
 def restore(files: dict[str, bytes]) -> Boosted:
-    manifest = json.loads(files["trees.json"])
-    booster, start = load_booster(files["trees.ubj"]), Start(**manifest["start"])
-    return Boosted(booster, start, builtin.restore(files), manifest["names"])
+    return Boosted(Trees.restore(files, "trees"), builtin.restore(files), json.loads(files["columns.json"]))
 
 
 def train(lesson: Lesson) -> tuple[Boosted, Curve]:
-    deadline = time.monotonic() + lesson.seconds
+    return train_on(*rows_for(lesson), lesson)
+
+
+def rows_for(lesson: Lesson) -> tuple[Rows, Rows]:
+    seed = lesson.settings.seed
+    return rows_of(lesson.training, _MOST_ROWS, seed), rows_of(lesson.stopping, _MOST_STOPPING_ROWS, seed)
+
+
+def train_on(training: Rows, stopping: Rows, lesson: Lesson) -> tuple[Boosted, Curve]:
+    trees, curve = boost(training, stopping, lesson)
+    return Boosted(trees, builtin.for_encoder(lesson.training.pairs.encoder), list(COLUMNS)), curve
+
+
+def boost(training: Rows, stopping: Rows, lesson: Lesson) -> tuple[Trees, Curve]:
+    deadline = time.monotonic() + lesson.supervision.seconds
     settings, seed, pairs = lesson.settings.xgboost, lesson.settings.seed, lesson.training.pairs
-    training = rows_of(lesson.training, _MOST_ROWS, seed)
-    stopping = rows_of(lesson.stopping, _MOST_STOPPING_ROWS, seed)
     start = Start.fit(training)
 
     def matrix(rows: Rows, reference: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
-        parts = np.array_split(rows.features, 1 + len(rows.features) // _MOST_LINEAR_ROWS)
         return xgboost.QuantileDMatrix(
             rows.features,
             rows.is_duplicate,
             weight=rows.weights,
-            base_margin=np.concatenate([start.margins(part) for part in parts]),
+            base_margin=start.margins(rows.features),
             max_bin=settings.bins,
             ref=reference,
             nthread=pairs.runtime.threads,
@@ -109,7 +136,7 @@ def train(lesson: Lesson) -> tuple[Boosted, Curve]:
 
     class Clock(xgboost.callback.TrainingCallback):
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-            lesson.progress(epoch / settings.rounds)
+            lesson.supervision.progress(epoch / settings.rounds)
             return time.monotonic() > deadline
 
     parameters = {
@@ -138,4 +165,4 @@ def train(lesson: Lesson) -> tuple[Boosted, Curve]:
     learning, held_out = (history[name][settings.metric] for name in ("training", "stopping"))
     rounds = list(range(1, len(learning) + 1))
     curve = Curve(settings.metric, "rounds", rounds, learning, held_out, booster.num_boosted_rounds())
-    return Boosted(booster, start, builtin.for_encoder(pairs.encoder), list(COLUMNS)), curve
+    return Trees(booster, start), curve

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from models.networks.siamese import Design, Siamese, Weights, dense
-from models.training.lesson import Curve, Lesson
+from models.networks.siamese import Design, Siamese, dense
+from models.supervision import Curve, Weights
+from models.training.lesson import Lesson
 
 
 def _encode(weights: Weights, embedded: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -13,7 +13,8 @@ from models.pairs import Pairs
 from models.scorers import builtin
 from models.scorers.base import Scorer
 from models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, rows_of
-from models.training.lesson import Curve, Lesson
+from models.supervision import Curve
+from models.training.lesson import Lesson
 from models.training.logistic import log_odds
 
 _MOST_ROWS, _MOST_CURVE_ROWS = 500_000, 30_000
@@ -49,12 +50,12 @@ def restore(files: dict[str, bytes]) -> Forest:
 
 
 def train(lesson: Lesson) -> tuple[Forest, Curve]:
-    deadline = time.monotonic() + lesson.seconds
+    deadline = time.monotonic() + lesson.supervision.seconds
     settings, seed, pairs = lesson.settings.forest, lesson.settings.seed, lesson.training.pairs
     training = rows_of(lesson.training, _MOST_ROWS, seed)
     stride = 1 + len(training.weights) // _MOST_CURVE_ROWS
     watched = (
-        Rows(*(column[::stride] for column in training)),
+        training.take(np.s_[::stride]),
         rows_of(lesson.stopping, _MOST_CURVE_ROWS, seed),
     )
     data = xgboost.QuantileDMatrix(training.features, max_bin=64, nthread=pairs.runtime.threads)
@@ -79,7 +80,7 @@ def train(lesson: Lesson) -> tuple[Forest, Curve]:
         # The gradient never changes, so a leaf holds its share of duplicates, not a correction.
         booster.boost(data, done, grad=-training.weights * training.is_duplicate, hess=training.weights)
         errors.append([_brier_score(booster, rows) for rows in watched])
-        lesson.progress(grown / settings.trees)
+        lesson.supervision.progress(grown / settings.trees)
         if time.monotonic() > deadline:
             break
     learning, held_out = np.transpose(errors).tolist()

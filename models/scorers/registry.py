@@ -15,7 +15,7 @@ TRAINED = {
     "forest": "models.scorers.forest",
     "cnn": "models.scorers.cnn",
     "malstm": "models.scorers.malstm",
-    "stack": "models.scorers.boosted",  # over an encoder that was fine-tuned first
+    "stack": "models.scorers.stack",
 }
 
 

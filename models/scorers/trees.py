@@ -24,6 +24,10 @@ class Rows(NamedTuple):
     features: np.ndarray
     is_duplicate: np.ndarray
     weights: np.ndarray
+    places: np.ndarray  # Among the examples.
+
+    def take(self, which: np.ndarray | slice) -> Rows:
+        return Rows(*(column[which] for column in self))
 
 
 def columns_of(pairs: Pairs, label_free: Scorer, names: Sequence[str] = COLUMNS) -> np.ndarray:
@@ -53,7 +57,7 @@ def rows_of(examples: Examples, most: int, seed: int) -> Rows:
     hidden[:, 0] = log_odds(label_free.predict(examples.without_neighbours().pairs.take(blind)))
     order = np.r_[np.flatnonzero(examples.candidate), np.flatnonzero(blind)]
     features = np.concatenate([features[examples.candidate], hidden])
-    return Rows(features, examples.is_duplicate[order], weights[order] / weights[order].mean())
+    return Rows(features, examples.is_duplicate[order], weights[order] / weights[order].mean(), kept[order])
 
 
 def gains_of(booster: xgboost.Booster, names: Sequence[str]) -> dict[str, float]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,13 +11,14 @@ import numpy as np
 from models.model import Model
 from models.runtime import Runtime
 from models.scorers.registry import learner_module
+from models.supervision import Curve, Supervision
 from models.training.balancing import balanced, log_odds_of
 from models.training.calibration import calibrate
 from models.training.gate import Contest, compare, fault_of_labels
 from models.training.label_set import LabelSet
-from models.training.lesson import Curve, Examples, Lesson
+from models.training.lesson import Lesson
 from models.training.mining import Source, survey
-from models.training.record import GATE, STOPPING, TRAINING
+from models.training.record import GATE, STOPPING, TRAINING, TUNING
 from models.training.settings import TrainingSettings
 from models.training.splits import FEWEST_OTHERS, Split, TooFewLabels
 from models.training.threshold import with_threshold
@@ -50,10 +50,11 @@ class Course:
         start: Model,
         kind: str,
         settings: TrainingSettings,
-        lesson_of: Callable[[Examples, Examples], Lesson] | None = None,
+        supervision: Supervision,
     ) -> Trained:
         """`start` gives the encoder and the tables."""
-        seen = survey(start, self.labels, self.split, (TRAINING, STOPPING), self.source, self.runtime)
+        parts = (TRAINING, STOPPING, TUNING) if kind == "stack" else (TRAINING, STOPPING)
+        seen = survey(start, self.labels, self.split, parts, self.source, self.runtime)
         natural, stopping = seen.examples(TRAINING), seen.examples(STOPPING)
         if natural.is_duplicate.all():
             raise TooFewLabels(
@@ -62,10 +63,8 @@ class Course:
             )
         # The stopping pairs are balanced alike, or the shift in the odds would look like a worse fit.
         training, watched = (balanced(part, settings.balance, settings.seed) for part in (natural, stopping))
-        if lesson_of is None:
-            lesson = Lesson(training, watched, settings, settings.budget_minutes * 60)
-        else:
-            lesson = lesson_of(training, watched)
+        tuning = seen.examples(TUNING) if TUNING in parts else None
+        lesson = Lesson(training, watched, settings, supervision, tuning)
         learner, curve = learner_module(kind).train(lesson)
         scorer = calibrate(kind, learner, natural, stopping, log_odds_of(training) - log_odds_of(natural))
         model, warning = with_threshold(scorer, seen, self.label_weights, settings.target_precision)

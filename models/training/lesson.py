@@ -6,13 +6,13 @@ Its module offers `train(lesson) -> (Learner, Curve)` and `restore(files) -> Lea
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from models.pairs import Pairs
+from models.supervision import Supervision
 from models.training.settings import TrainingSettings
 
 
@@ -41,24 +41,13 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
-    """The two sets share a corpus but no text. A step that is run again gets the same lesson."""
+    """The sets share a corpus but no text. A step that is run again gets the same lesson."""
 
     training: Examples
     stopping: Examples
     settings: TrainingSettings
-    seconds: float  # The time that training may take, over all attempts.
-    progress: Callable[[float], None] = lambda fraction: None  # It raises if the job was cancelled.
-    load_checkpoint: Callable[[], bytes | None] = lambda: None
-    save_checkpoint: Callable[[bytes], None] = lambda data: None
-
-
-class Curve(NamedTuple):
-    metric: str
-    unit: str  # What `steps` counts: rounds, trees, pairs seen.
-    steps: list[int]
-    training: list[float]
-    stopping: list[float]
-    best: int  # The entry of `steps` whose weights were kept.
+    supervision: Supervision
+    tuning: Examples | None = None  # For a `stack`: those that its encoder was tuned on.
 
 
 class Learner(Protocol):

@@ -1,8 +1,8 @@
 """The `[training]` settings."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 MOST_MINUTES = 20 * 60  # A step has a day.
 
@@ -50,6 +50,21 @@ class MalstmSettings(NetworkSettings):
     layers: int = Field(default=1, ge=1)
 
 
+Probability = Annotated[float, Field(gt=0, lt=1)]
+
+
+class StackSettings(Section):
+    doubt: tuple[Probability, Probability] = (0.06, 0.96)
+    neighbours: int = Field(default=6, ge=1)
+
+    @field_validator("doubt")
+    @classmethod
+    def _ascends(cls, doubt: tuple[float, float]) -> tuple[float, float]:
+        if doubt[0] >= doubt[1]:
+            raise ValueError("give the lower probability first")
+        return doubt
+
+
 class TrainingSettings(Section):
     budget_minutes: float = Field(default=30, gt=0, le=MOST_MINUTES)
     balance: Literal["none", "weights", "downsample"] = "none"
@@ -59,3 +74,4 @@ class TrainingSettings(Section):
     forest: ForestSettings = ForestSettings()
     cnn: CnnSettings = CnnSettings()
     malstm: MalstmSettings = MalstmSettings()
+    stack: StackSettings = StackSettings()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from models.encoders.labelled import LabelledPairs
 from models.model import Model
 from models.runtime import Runtime
 from models.scorers import builtin
+from models.supervision import Curve, Supervision
 from models.training.label_set import LabelSet
-from models.training.lesson import Curve
 from models.training.record import STOPPING, TUNING
 from models.training.splits import Split
 
@@ -32,19 +31,13 @@ def with_fast_encoder(
 
 
 def fine_tuned(
-    start: Model, labels: LabelSet, split: Split, runtime: Runtime, **limits: Any
+    start: Model, labels: LabelSet, split: Split, runtime: Runtime, supervision: Supervision
 ) -> tuple[Model, Curve]:
-    """`limits` are the time and the callbacks that `fine_tune` takes."""
     from models.encoders.fine_tuning import fine_tune
 
     training, stopping = _pairs(labels, split, TUNING), _pairs(labels, split, STOPPING)
     texts = _as_encoded(start, labels.texts)
-    checks: list[tuple[int, float]] = []
-    encoder = fine_tune(
-        start.encoder, texts, training, stopping, runtime, report_checks=checks.extend, **limits
-    )
-    seen, qualities = [check[0] for check in checks], [check[1] for check in checks]
-    curve = Curve("average precision", "pairs seen", seen, [], qualities, seen[int(np.argmax(qualities))])
+    encoder, curve = fine_tune(start.encoder, texts, training, stopping, runtime, supervision)
     return _with_encoder(start, encoder), curve
 
 

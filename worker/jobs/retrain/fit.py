@@ -14,7 +14,7 @@ from worker.jobs.retrain.outcome import activated_by, conclude
 from worker.jobs.retrain.state import Retrain
 from worker.step import Step
 
-TUNING_SHARE = 0.9  # Of the budget of a `stack`.
+TUNING_SHARE = 0.33  # Of the budget of a `stack`. Its cross-encoder and trees have the rest.
 _ENOUGH_OF_THE_COLLECTION = 10_000
 
 
@@ -40,16 +40,8 @@ def fit(step: Step) -> None:
         return _activate_label_free(retrain, start, len(sample))
     curve = None
     if plan.kind == "stack":
-        start, curve = fine_tuned(
-            start,
-            retrain.labels,
-            retrain.split,
-            runtime,
-            seconds=plan.minutes * 60 * TUNING_SHARE,
-            report_progress=step.progress,
-            load_checkpoint=retrain.load_checkpoint,
-            save_checkpoint=retrain.save_checkpoint,
-        )
+        supervision = retrain.supervision(TUNING_SHARE)
+        start, curve = fine_tuned(start, retrain.labels, retrain.split, runtime, supervision)
     artifact = start.to_bytes()
     with step.finish() as conn:
         retrain.stage(

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from db import job_data, labels, registry
 from models.model import Model
+from models.supervision import Supervision
 from models.training.label_set import LabelSet
 from models.training.record import Record
 from models.training.splits import NO_TEXTS, Split
@@ -50,13 +51,18 @@ class Retrain:
         with self.step.store.read() as conn:
             return job_data.get(conn, self.step.job.id, name)
 
-    def load_checkpoint(self) -> bytes | None:
-        with self.step.store.read() as conn:
-            return job_data.find(conn, self.step.job.id, f"checkpoint/{self.step.row.kind}")
+    def supervision(self, share_of_budget: float) -> Supervision:
+        step, name = self.step, f"checkpoint/{self.step.row.kind}"
 
-    def save_checkpoint(self, data: bytes) -> None:
-        with self.step.checkpoint() as conn:
-            self.stage(conn, {f"checkpoint/{self.step.row.kind}": data})
+        def load() -> bytes | None:
+            with step.store.read() as conn:
+                return job_data.find(conn, step.job.id, name)
+
+        def save(data: bytes) -> None:
+            with step.checkpoint() as conn:
+                self.stage(conn, {name: data})
+
+        return Supervision(self.plan.minutes * 60 * share_of_budget, step.progress, load, save)
 
     @cached_property
     def plan(self) -> Plan:

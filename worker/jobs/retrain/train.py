@@ -1,11 +1,9 @@
 """Encodes the labelled texts, and trains the challenger."""
 
 import json
-from functools import partial
 
 import numpy as np
 
-from models.training.lesson import Lesson
 from models.training.record import TUNING
 from models.training.splits import TooFewLabels
 from worker.arrays import to_bytes
@@ -14,12 +12,12 @@ from worker.jobs.retrain.outcome import give_up
 from worker.jobs.retrain.state import Retrain
 from worker.step import Step
 
-_LEAST_SECONDS_FOR_TREES = 120
-
 
 def encode(step: Step) -> None:
     retrain = Retrain(step)
-    retrain.source.vectors(retrain.start, np.flatnonzero(retrain.split.part != TUNING))
+    # Of all kinds, only a `stack` goes on to learn from the texts that its encoder was tuned on.
+    needed = (retrain.split.part != TUNING) | (retrain.plan.kind == "stack")
+    retrain.source.vectors(retrain.start, np.flatnonzero(needed))
     with step.finish() as conn:
         step.then(conn, "retrain.train")
 
@@ -27,26 +25,16 @@ def encode(step: Step) -> None:
 def train(step: Step) -> None:
     retrain = Retrain(step)
     plan, settings = retrain.plan, step.settings.training
-    seconds = plan.minutes * 60
-    if plan.kind == "stack":
-        seconds = max(seconds * (1 - TUNING_SHARE), _LEAST_SECONDS_FOR_TREES)
-    lesson_of = partial(
-        Lesson,
-        settings=settings,
-        seconds=seconds,
-        progress=step.progress,
-        load_checkpoint=retrain.load_checkpoint,
-        save_checkpoint=retrain.save_checkpoint,
-    )
+    supervision = retrain.supervision(1 - TUNING_SHARE if plan.kind == "stack" else 1)
     try:
-        trained = retrain.course.train(retrain.start, plan.kind, settings, lesson_of)
+        trained = retrain.course.train(retrain.start, plan.kind, settings, supervision)
     except TooFewLabels as shortage:
         return give_up(step, str(shortage), plan.newest_label)
 
-    section = "xgboost" if plan.kind == "stack" else plan.kind
+    sections = ("stack", "xgboost") if plan.kind == "stack" else (plan.kind,)
     parameters = settings.model_dump(by_alias=True)
     parameters = {
-        name: value for name, value in parameters.items() if not isinstance(value, dict) or name == section
+        name: value for name, value in parameters.items() if not isinstance(value, dict) or name in sections
     }
     notes = {
         "curve": trained.curve._asdict(),

@@ -1,0 +1,73 @@
+"""Trains a transformer until it stops improving, or its steps or its time run out."""
+
+import logging
+from collections.abc import Callable, Iterator
+from itertools import islice
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+
+from models.encoders.trainable import LossGradient, Packed, TrainableBert
+from models.supervision import Checkpoint, Curve, Supervision, Weights
+
+log = logging.getLogger(__name__)
+
+PAIRS_PER_BATCH = 64
+_CHECKS, _PATIENCE = 8, 3
+_CHECKING_SHARE = 0.08  # Of the time, at most.
+_SECONDS_BETWEEN_CHECKPOINTS = 300
+
+
+class Syllabus(NamedTuple):
+    fingerprint: str
+    network: TrainableBert
+    batches: Iterator[np.ndarray]  # The same ones at each attempt.
+    prepare: Callable[[np.ndarray], tuple[Packed, LossGradient]]
+    most_steps: int
+    rate: float
+    quality: Callable[[Weights], float]  # Average precision on stopping pairs, served as int8.
+
+
+def descend(syllabus: Syllabus, supervision: Supervision, started: float) -> tuple[Weights, Curve]:
+    """The best weights that were checked, in float16. None if training never beat the start.
+
+    The time counts from `started`, with that of earlier attempts up to their last checkpoint, and may be
+    overrun by one check. Adam's moments are not saved: they would triple a checkpoint, and soon return.
+    """
+    network, state = syllabus.network, Checkpoint.resume(syllabus.fingerprint, supervision)
+    network.load(state.latest)
+    started -= state.seconds
+    batches = islice(syllabus.batches, state.steps, None)
+
+    def share_done() -> float:
+        return max(
+            state.steps / syllabus.most_steps, (monotonic() - started) / max(supervision.seconds, 1e-9)
+        )
+
+    def check() -> None:
+        halved = {name: array.astype(np.float16) for name, array in network.weights().items()}
+        state.checks.append([state.steps * PAIRS_PER_BATCH, syllabus.quality(halved)])
+        log.info("Fine-tuning: %d pairs seen, average precision %.4f", *state.checks[-1])
+        if state.steps and not state.checks_since_best:
+            state.best = halved
+
+    if not state.checks:
+        check()
+    done, rested_at, saved_at = share_done(), 0.0, monotonic()
+    next_check = done + 1 / _CHECKS
+    while done < 1 and state.checks_since_best < _PATIENCE:
+        supervision.progress(done)
+        network.learn(*syllabus.prepare(next(batches)), syllabus.rate * (1 - done))
+        state.steps += 1
+        done, now = share_done(), monotonic()
+        checking = done >= 1 or (done >= next_check and now >= rested_at)
+        if checking:
+            check()
+            next_check, rested_at = done + 1 / _CHECKS, now + (monotonic() - now) / _CHECKING_SHARE
+        if checking or now - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+            state.latest, state.seconds = network.weights(), monotonic() - started
+            state.save(supervision)
+            saved_at = monotonic()
+    seen, qualities = [int(check[0]) for check in state.checks], [check[1] for check in state.checks]
+    return state.best, Curve("average precision", "pairs seen", seen, [], qualities, seen[state.best_check])

@@ -1,0 +1,101 @@
+"""Trains the cross-encoder, from the tuned encoder's weights, mostly on pairs that are hard to decide."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from itertools import count
+from math import ceil
+from time import monotonic
+
+import numpy as np
+import safetensors.numpy
+import tensorflow as tf
+from scipy.special import expit
+from sklearn.metrics import average_precision_score
+
+from models.encoders.bert import SEGMENTS, Bert
+from models.encoders.descent import PAIRS_PER_BATCH, Syllabus, descend
+from models.encoders.trainable import ROW_STEP, LossGradient, Packed, TrainableBert, pack
+from models.encoders.transformer import as_transformer
+from models.networks.cross import MARKS, VERDICT, VERDICT_BIAS, CrossEncoder, Reader
+from models.supervision import Curve, Supervision, Weights
+from models.training.lesson import Examples
+
+_RATE = 1e-4
+_MOST_EPOCHS = 4
+_STOPPING_PAIRS = 5_000
+_MINED_CHANCE = 0.2
+# A pair that is no duplicate is drawn less often where the encoder already sees that.
+_COSINES, _CHANCES = (0.5, 0.72), (0.1, 1)
+
+
+class TrainableCross(TrainableBert):
+    def __init__(self, bert: Bert, threads: int) -> None:
+        segments = bert.weights[SEGMENTS]
+        added = {
+            MARKS: segments[[0, 0, -1, -1]] - segments[0],
+            VERDICT: np.zeros((1, bert.width), np.float32),
+            VERDICT_BIAS: np.zeros(1, np.float32),
+        }
+        super().__init__(bert, threads, frozen_layers=0, added=added)
+
+    def outputs(self, batch: Packed) -> tf.Tensor:
+        """Each pair's log-odds."""
+        marks = tf.einsum("rpm,mw->rpw", tf.one_hot(batch.marks, 4), self._tuned[MARKS])
+        pooled = super().outputs(batch._replace(embedded=batch.embedded + marks))
+        return tf.reduce_sum(pooled * self._tuned[VERDICT], axis=1) + self._tuned[VERDICT_BIAS]
+
+
+def fit(
+    training: Examples, stopping: Examples, supervision: Supervision, seed: int
+) -> tuple[CrossEncoder | None, Curve]:
+    """None if it learnt nothing."""
+    started, pairs = monotonic(), training.pairs
+    bert = as_transformer(pairs.encoder).network(pairs.runtime)
+    rows, sides = np.unique(pairs.rows, return_inverse=True)
+    texts = pairs.texts(rows)
+    reader, chances = Reader(bert, pairs, texts), _chances(training)
+    random = np.random.default_rng(seed)
+    # A sample without replacement, by the chances of training.
+    examined = stopping.take(np.argsort(random.exponential(1 / _chances(stopping)))[:_STOPPING_PAIRS])
+
+    def prepare(batch: np.ndarray) -> tuple[Packed, LossGradient]:
+        ids, marks = zip(*map(reader.tokens, random.permuted(sides[batch], axis=1)), strict=True)
+        truth = training.is_duplicate[batch]
+        return pack(bert, ids, marks), lambda logits: (expit(logits) - truth) / np.float32(len(batch))
+
+    def quality(weights: Weights) -> float:
+        logits = CrossEncoder(safetensors.numpy.save(weights)).logits(examined.pairs)
+        return float(average_precision_score(examined.is_duplicate, logits))
+
+    digest = hashlib.sha256(json.dumps([pairs.encoder.digest, seed, *texts]).encode())
+    digest.update(sides.tobytes() + training.is_duplicate.tobytes())
+    syllabus = Syllabus(
+        digest.hexdigest(),
+        TrainableCross(bert, pairs.runtime.threads),
+        _batches(chances, reader.lengths(sides), seed),
+        prepare,
+        _MOST_EPOCHS * ceil(chances.sum() / PAIRS_PER_BATCH),
+        _RATE,
+        quality,
+    )
+    best, curve = descend(syllabus, supervision, started)
+    return CrossEncoder(safetensors.numpy.save(best)) if best else None, curve
+
+
+def _chances(examples: Examples) -> np.ndarray:
+    """Of each pair being drawn in an epoch. A crowd's many pairs teach much the same."""
+    judged = examples.pairs.rows[examples.labelled].ravel()
+    crowd = np.bincount(judged, minlength=len(examples.pairs.corpus))[examples.pairs.rows].min(axis=1)
+    hardness = np.where(examples.is_duplicate, 1, np.interp(examples.pairs.cosines, _COSINES, _CHANCES))
+    return hardness * np.where(examples.labelled, 1, _MINED_CHANCE) / np.sqrt(np.maximum(crowd, 1))
+
+
+def _batches(chances: np.ndarray, lengths: np.ndarray, seed: int) -> Iterator[np.ndarray]:
+    """Epoch after epoch. Long pairs keep together, as one of them lengthens all the rows of its batch."""
+    for epoch in count():
+        random = np.random.default_rng([seed, epoch])
+        drawn = random.permutation(np.flatnonzero(random.random(len(chances)) < chances))
+        drawn = drawn[np.argsort(lengths[drawn] > ROW_STEP, kind="stable")]
+        for start in random.permutation(np.arange(0, len(drawn), PAIRS_PER_BATCH)):
+            yield drawn[start : start + PAIRS_PER_BATCH]
