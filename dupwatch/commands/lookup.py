@@ -58,8 +58,8 @@ def score(
     from worker.scoring import choose_model, score_pairs, scored_schema
 
     reading = ReadOptions(
-        id_column,
-        tuple(text_columns or ()),
+        id_column=id_column,
+        text_columns=tuple(text_columns or ()),
         encoding=encoding,
         format=file_format,
         sheet=sheet,
