@@ -70,7 +70,9 @@ def artifact(conn: sa.Connection, model: sa.Row) -> bytes:
 
 
 def history(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
-    """Every activation with its version, oldest first."""
-    query = sa.select(models.c.version, *activations.c["activated_by", "activated_at", "rollback"])
+    """Every activation with its version and encoder, oldest first."""
+    query = sa.select(
+        models.c.version, models.c.encoder, *activations.c["activated_by", "activated_at", "rollback"]
+    )
     query = query.join_from(activations, models).where(models.c.collection_id == collection_id)
     return conn.execute(query.order_by(activations.c.id)).all()

@@ -38,7 +38,8 @@ class Checkpoint:
             parts = {name: part.tobytes() for name, part in safetensors.numpy.load(data).items()}
             numbers = json.loads(parts.pop("numbers"))
             if numbers["lesson"] == lesson:
-                return cls(**numbers, **{name: safetensors.numpy.load(part) for name, part in parts.items()})
+                best, latest = (safetensors.numpy.load(parts[name]) for name in ("best", "latest"))
+                return cls(best=best, latest=latest, **numbers)
         return cls(lesson)
 
     def save(self, supervision: Supervision) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from db import collections, items, registry
+from models.encoders.names import DEFAULT_ENCODER
 from models.encoders.registry import pretrained
 from models.model import Model, fit_builtin
 from worker.settings import Settings
@@ -48,7 +49,7 @@ def register(
 
 def unregistered(texts: list[str], settings: Settings) -> Model:
     """The label-free model, for reading commands in a collection that has no version yet."""
-    return fit_builtin(texts, pretrained("accurate", settings.runtime()), settings.runtime())
+    return fit_builtin(texts, pretrained(DEFAULT_ENCODER, settings.runtime()), settings.runtime())
 
 
 def ensure_active(step: Step) -> sa.Row:
@@ -60,7 +61,7 @@ def ensure_active(step: Step) -> sa.Row:
             return active
         texts = items.sample_texts(conn, step.collection_id, FIT_SAMPLE)
         encoder = load(conn, active).encoder if active else None
-    model = fit_builtin(texts, encoder or pretrained("accurate", runtime), runtime)
+    model = fit_builtin(texts, encoder or pretrained(DEFAULT_ENCODER, runtime), runtime)
     with step.checkpoint() as conn:
         collections.lock(conn, step.collection_id)
         current = registry.find(conn, step.collection_id)

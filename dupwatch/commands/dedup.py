@@ -6,6 +6,7 @@ from typer import Option
 
 from dupwatch import options, summaries
 from dupwatch.terminal import print_json, say
+from models.encoders.names import DEFAULT_ENCODER
 from worker.reading.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ def _submit_encoder_change(
 
     collection_id = collections.ensure(conn, collection)
     active = registry.find(conn, collection_id)
-    if (active.encoder if active else "accurate") == encoder:
+    if (active.encoder if active else DEFAULT_ENCODER) == encoder:
         return None
     # An interrupted run with the old encoder would be finished first, only to be redone.
     for job in jobs.recent(conn, collection_id, "dedup", jobs.UNFINISHED):

@@ -138,7 +138,7 @@ def in_words(result: dict[str, Any]) -> str:
     verdict = result["verdict"].removesuffix(".")
     if result["outcome"] == "skipped":
         return f"Nothing was trained: {verdict}."
-    made = f"Version {result['version']} ({result['kind']}, threshold {result['threshold']:g})"
+    made = "Version {version} ({kind} on the {encoder} encoder, threshold {threshold:g})".format(**result)
     if result["outcome"] == "activated":
         return f"{made} is now active: {verdict}.\nThe next `dupwatch dedup` scores the collection with it."
     return f"{made} was not activated: {verdict}.\nThe active model stays in place."

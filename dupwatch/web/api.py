@@ -22,7 +22,13 @@ from worker.reports import job_report
 from worker.staging import submit_ingest
 
 SOURCE = "api"
-ITEM_COLUMNS = ReadOptions("id", ("text", "body"), "scope", "created_at", SOURCE)
+ITEM_COLUMNS = ReadOptions(
+    id_column="id",
+    text_columns=("text", "body"),
+    scope_column="scope",
+    created_column="created_at",
+    source=SOURCE,
+)
 
 router = APIRouter(prefix="/api")
 

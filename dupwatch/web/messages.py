@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from models.encoders.names import EncoderName
 from models.scorers.registry import TRAINED
 from worker.reading.limits import TEXT_CHARACTERS
 
@@ -123,7 +124,7 @@ class NewJob(Addressed):
     kind: Literal["dedup", "retrain"]
     full: bool = Field(False, description="For a dedup: redo everything.")
     model: str | None = Field(None, description=f"For a retrain: {', '.join(TRAINED)}.")
-    encoder: Literal["accurate", "fast", "multilingual"] | None = Field(None, description="For a retrain.")
+    encoder: EncoderName | None = Field(None, description="For a retrain.")
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:

@@ -70,6 +70,18 @@ class Course:
         model, warning = with_threshold(scorer, seen, self.label_weights, settings.target_precision)
         return Trained(model, curve, learner.gains(), warning, np.unique(seen.hashes[seen.part != GATE]))
 
+    def starts_better(
+        self, one: Model, other: Model, settings: TrainingSettings, supervision: Supervision
+    ) -> bool:
+        """Whether trees over one encoder are shown to beat trees over the other. The gate stays unseen."""
+
+        def on_stopping(start: Model) -> Trial:
+            model = self.train(start, "xgboost", settings, supervision).model
+            seen = survey(model, self.labels, self.split, [STOPPING], self.source, self.runtime)
+            return Trial(model, seen, STOPPING)
+
+        return self.compare(on_stopping(one), on_stopping(other)).won
+
     def trial(self, model: Model, learnt: np.ndarray) -> Trial:
         """The model at work on the gate's texts."""
         return Trial(

@@ -5,13 +5,14 @@ from itertools import product
 import numpy as np
 import pytest
 
-from models.encoders import fast, fine_tuning
+from models.encoders import descent, fast, fine_tuning
 from models.encoders.fast import DIMENSIONS, fit_fast
 from models.encoders.fine_tuning import fine_tune
 from models.encoders.labelled import LabelledPairs, hard_batches, loss_gradient
 from models.encoders.registry import pretrained, restore
 from models.encoders.trainable import TrainableBert, pack
 from models.runtime import Runtime
+from models.supervision import Supervision
 from models.vectors import quantise, unit
 from tests.models.encoder_folders import INSTALLED, write_folder
 
@@ -109,46 +110,46 @@ def test_training_and_serving_compute_the_same_network(tmp_path, pooling):
     encoder = pretrained(write_folder(tmp_path / "own", layers=2, pooling=pooling), Runtime())
     bert, texts = encoder.network(Runtime()), [*TEXTS[:9], "hi", "a longer text " * 20]
     batch = pack(bert, [np.array(bert.tokenizer.encode(text).ids) for text in texts])
-    trained = unit(TrainableBert(bert, 1).vectors(*batch).numpy())
+    trained = unit(TrainableBert(bert, 1, frozen_layers=1).outputs(batch).numpy())
     assert len(batch.embedded) < len(texts)
     assert np.linalg.norm(trained - encoder.encode(texts, Runtime()), axis=1).max() < 0.1
 
 
 def test_fine_tuning_learns_and_resumes_after_a_crash(small, little_filler, monkeypatch):
-    monkeypatch.setattr(fine_tuning, "_PAIRS_PER_BATCH", 16)
+    monkeypatch.setattr(fine_tuning, "PAIRS_PER_BATCH", 16)
     monkeypatch.setattr(fine_tuning, "_RATE", 2e-3)
-    monkeypatch.setattr(fine_tuning, "_CHECKING_SHARE", np.inf)
-    monkeypatch.setattr(fine_tuning, "_CHECKS", 2)
-    saved, shares, checks = [None], [], []
+    monkeypatch.setattr(descent, "_CHECKING_SHARE", np.inf)
+    monkeypatch.setattr(descent, "_CHECKS", 2)
+    saved, shares = [None], []
 
     def crash(checkpoint):
         saved.append(checkpoint)
         raise InterruptedError
 
     def train(encoder=small, seconds=3600, **callbacks):
-        callbacks |= {"load_checkpoint": lambda: saved[-1], "report_progress": shares.append}
-        return fine_tune(encoder, TEXTS, TRAINING, HELD_OUT, Runtime(), seconds=seconds, **callbacks)
+        callbacks |= {"load_checkpoint": lambda: saved[-1], "progress": shares.append}
+        return fine_tune(encoder, TEXTS, TRAINING, HELD_OUT, Runtime(), Supervision(seconds, **callbacks))
 
     with pytest.raises(InterruptedError):
         train(save_checkpoint=crash)
-    tuned = train(report_checks=checks.extend)
+    tuned, curve = train()
     assert shares == pytest.approx(np.arange(20) / 20, abs=0.03)
-    assert len(checks) == 3
+    assert len(curve.steps) == 3
     assert margin(restore(tuned.files())) > margin(small) + 0.05
     assert tuned.digest != small.digest
     # With no time, and a checkpoint of some other training, the given encoder comes back.
-    assert train(tuned, seconds=0).digest == tuned.digest
+    assert train(tuned, seconds=0)[0].digest == tuned.digest
 
 
 def test_fine_tuning_that_does_harm_stops_early_and_changes_nothing(small, little_filler, monkeypatch):
-    monkeypatch.setattr(fine_tuning, "_PAIRS_PER_BATCH", 16)
-    monkeypatch.setattr(fine_tuning, "_CHECKING_SHARE", np.inf)
-    opposite, checks = HELD_OUT._replace(duplicate=~HELD_OUT.duplicate), []
-    result = fine_tune(small, TEXTS, TRAINING, opposite, Runtime(), seconds=3600, report_checks=checks.extend)
+    monkeypatch.setattr(fine_tuning, "PAIRS_PER_BATCH", 16)
+    monkeypatch.setattr(descent, "_CHECKING_SHARE", np.inf)
+    opposite = HELD_OUT._replace(duplicate=~HELD_OUT.duplicate)
+    result, curve = fine_tune(small, TEXTS, TRAINING, opposite, Runtime(), Supervision(3600))
     assert result.digest == small.digest
-    assert len(checks) == 4
+    assert len(curve.steps) == 4
 
 
 def test_fine_tuning_needs_duplicates(small):
     with pytest.raises(ValueError, match="labelled as duplicates"):
-        fine_tune(small, TEXTS, TRAINING.take(~TRAINING.duplicate), HELD_OUT, Runtime(), seconds=1)
+        fine_tune(small, TEXTS, TRAINING.take(~TRAINING.duplicate), HELD_OUT, Runtime(), Supervision(1))

@@ -16,6 +16,7 @@ from models.networks import fitting
 from models.networks.layers import Cnn, Malstm
 from models.runtime import Runtime
 from models.scorers.registry import learner_module
+from models.supervision import Supervision
 from models.training.lesson import Examples, Lesson
 from models.training.settings import CnnSettings, MalstmSettings, TrainingSettings
 
@@ -57,7 +58,7 @@ def lesson(model):
         return Examples(pairs, actions[left] == actions[right], every.astype(np.float32), every, ~every)
 
     settings = TrainingSettings(cnn=SMALL | {"filters": 32}, malstm=SMALL)
-    return Lesson(examples(things < 7), examples(things >= 7), settings, seconds=3600)
+    return Lesson(examples(things < 7), examples(things >= 7), settings, Supervision(3600))
 
 
 @pytest.fixture(scope="module", params=["cnn", "malstm"])
@@ -68,6 +69,10 @@ def module(request):
 @pytest.fixture(scope="module")
 def trained(module, lesson):
     return module.train(lesson)
+
+
+def supervised(lesson, **terms):
+    return replace(lesson, supervision=lesson.supervision._replace(**terms))
 
 
 def pairs_of(model, texts, left, right, runtime=RUNTIME):
@@ -119,8 +124,8 @@ def test_a_crashed_training_resumes_to_the_same_weights(trained, module, lesson)
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        module.train(replace(lesson, save_checkpoint=saved.append, progress=crash_halfway))
-    learner, curve = module.train(replace(lesson, load_checkpoint=saved.pop, progress=reported.append))
+        module.train(supervised(lesson, save_checkpoint=saved.append, progress=crash_halfway))
+    learner, curve = module.train(supervised(lesson, load_checkpoint=saved.pop, progress=reported.append))
     assert min(reported) > 0.5
     assert curve.steps == trained[1].steps
     for name, weight in trained[0].weights.items():
@@ -138,10 +143,12 @@ def test_it_stops_early_and_keeps_the_best_weights(lesson):
 
 def test_no_time_still_gives_a_network_and_a_checkpoint_of_other_settings_is_ignored(lesson):
     saved, cnn = [], learner_module("cnn")
-    learner, curve = cnn.train(replace(lesson, seconds=0, save_checkpoint=saved.append))
+    learner, curve = cnn.train(supervised(lesson, seconds=0, save_checkpoint=saved.append))
     assert curve.steps == [0] and np.isfinite(learner.logits(lesson.stopping.pairs)).all()
     narrower = TrainingSettings(cnn=SMALL | {"filters": 8})
-    learner, _ = cnn.train(replace(lesson, seconds=0, settings=narrower, load_checkpoint=saved.pop))
+    learner, _ = cnn.train(
+        supervised(replace(lesson, settings=narrower), seconds=0, load_checkpoint=saved.pop)
+    )
     assert len(learner.weights["convolution/bias"]) == 8
 
 

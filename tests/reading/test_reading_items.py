@@ -45,7 +45,9 @@ def test_unclear_columns_are_refused(header, options, message, read):
 
 
 def test_named_columns_survive_json(read):
-    options = ReadOptions("nr", ("Frage", "a", "b"), "kurs", "")
+    options = ReadOptions(
+        id_column="nr", text_columns=("Frage", "a", "b"), scope_column="kurs", created_column=""
+    )
     assert ReadOptions(**json.loads(json.dumps(asdict(options)))) == options
     (item,) = read("Nr,Frage,A,B,Kurs,created\n1,Wo?,hier,dort, 3.0 ,never\n", **asdict(options)).items
     assert list(item.values()) == [2, "1", "3", "Wo?", "hier\ndort", None]

@@ -151,7 +151,7 @@ def test_the_version_tells_how_it_was_made_and_early_stopping_keeps_the_best_rou
     version = version_of(driver, number)
     curve = version.details["curve"]
     assert curve["best"] == np.argmin(curve["stopping"]) + 1 == len(curve["steps"]) - 5
-    assert model_of(driver, number).scorer.learner.booster.num_boosted_rounds() == curve["best"]
+    assert model_of(driver, number).scorer.learner.trees.booster.num_boosted_rounds() == curve["best"]
     assert (version.details["seed"], version.details["parameters"]["xgboost"]["lambda"]) == (7, 0)
     with driver.store.read() as conn:
         record = Record.from_bytes(registry.file(conn, version.id, Record.FILE))

@@ -5,11 +5,13 @@ import json
 import numpy as np
 
 from db import collections, items, registry
+from models.encoders.names import DEFAULT_ENCODER
 from models.encoders.registry import pretrained
 from models.model import Model, fit_builtin
 from models.training.record import TRAINING, TUNING
 from models.training.tuning import fine_tuned, with_fast_encoder
 from worker import versions
+from worker.jobs.retrain.language import suited_to_language
 from worker.jobs.retrain.outcome import activated_by, conclude
 from worker.jobs.retrain.state import Retrain
 from worker.step import Step
@@ -29,7 +31,9 @@ def fit(step: Step) -> None:
         sample = _topped_up(sample, retrain)
 
     start = fit_builtin(
-        sample, kept or pretrained("accurate" if plan.encoder == "fast" else plan.encoder, runtime), runtime
+        sample,
+        kept or pretrained(DEFAULT_ENCODER if plan.encoder == "fast" else plan.encoder, runtime),
+        runtime,
     )
     if active is None and plan.kind != "builtin":
         _register_first(step, start, sample)
@@ -38,6 +42,8 @@ def fit(step: Step) -> None:
         start = with_fast_encoder(start, sample, runtime, tuning)
     if plan.kind == "builtin":
         return _activate_label_free(retrain, start, len(sample))
+    if plan.encoder_is_open:
+        start = suited_to_language(retrain, start, sample)
     curve = None
     if plan.kind == "stack":
         supervision = retrain.supervision(TUNING_SHARE)
@@ -64,8 +70,8 @@ def _register_first(step: Step, start: Model, sample: list[str]) -> None:
     runtime = step.settings.runtime()
     first = (
         start
-        if start.encoder.name == "accurate"
-        else fit_builtin(sample, pretrained("accurate", runtime), runtime)
+        if start.encoder.name == DEFAULT_ENCODER
+        else fit_builtin(sample, pretrained(DEFAULT_ENCODER, runtime), runtime)
     )
     with step.checkpoint() as conn:
         collections.lock(conn, step.collection_id)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from db import items, labels, registry
+from models.encoders.names import DEFAULT_ENCODER, ENCODERS
 from models.scorers.registry import TRAINED
 from models.training.settings import MOST_MINUTES
 from worker import retraining
@@ -11,8 +12,6 @@ from worker.errors import Refused
 from worker.jobs.retrain.outcome import conclude, give_up, is_automatic
 from worker.origins import REVIEWED
 from worker.step import Step
-
-ENCODERS = ("accurate", "fast", "multilingual")
 
 # Fewer labels do more for the scorer than for an encoder.
 _LABELS_TO_TUNE_FAST = 5_000
@@ -62,10 +61,12 @@ def _plan_work(step: Step) -> None:
         rows, newest = labels.for_training(conn, step.collection_id), labels.newest(conn, step.collection_id)
         active, learnt = registry.find(conn, step.collection_id), learnt_texts(conn, step.collection_id)
         tuned, size = tuned_texts(conn, active), items.count(conn, step.collection_id)
+        used_encoders = {one.encoder for one in registry.history(conn, step.collection_id)}
     label_set = LabelSet.of([(*row[:-1], row[-1] in REVIEWED) for row in rows])
 
     asked_kind, asked_encoder = step.job.params.get("model"), step.job.params.get("encoder")
-    encoder = asked_encoder or (active.encoder if active else "accurate")
+    in_use = active.encoder if active else DEFAULT_ENCODER
+    encoder = asked_encoder or in_use
     minutes = step.job.params.get("budget") or step.settings.training.budget_minutes
     kind = asked_kind or (justified_kind(len(rows), minutes, encoder) if is_automatic(step) else "xgboost")
     if kind == "stack" and encoder == "fast":
@@ -87,10 +88,9 @@ def _plan_work(step: Step) -> None:
                 with step.finish() as conn:
                     return conclude(step, conn, "skipped", f"the {encoder} encoder is in use already", newest)
 
-    changes_encoder = asked_encoder is not None and asked_encoder != (
-        active.encoder if active else "accurate"
-    )
-    pinned = Plan(kind, encoder, keeps_encoder, changes_encoder, minutes, newest)
+    # To return to the default from another encoder is a choice too.
+    is_open = asked_encoder is None and used_encoders <= {DEFAULT_ENCODER}
+    pinned = Plan(kind, encoder, keeps_encoder, encoder != in_use, is_open, minutes, newest)
     staged = pinned.staged(None if parts is None else (label_set, parts))
     with step.finish() as conn:
         Retrain(step).stage(conn, staged)

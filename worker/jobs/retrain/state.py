@@ -29,6 +29,7 @@ class Plan:
     encoder: str
     keeps_encoder: bool  # The active one serves as it is.
     changes_encoder: bool  # A person asked for another, which the gate may not veto.
+    encoder_is_open: bool  # Nobody chose it, so the language of the labels may.
     minutes: float
     newest_label: int
 

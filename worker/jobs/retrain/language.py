@@ -1,0 +1,38 @@
+"""Gives a collection that is not in English the multilingual encoder, where its labels show that it helps."""
+
+import logging
+
+import numpy as np
+
+from models.encoders.registry import pretrained
+from models.language import FOREIGN, SYLLABIC, language_of
+from models.model import Model, fit_builtin
+from models.runtime import EncoderUnavailable
+from models.training.splits import TooFewLabels
+from worker.jobs.retrain.state import Retrain
+
+log = logging.getLogger(__name__)
+
+_TEXTS_LOOKED_AT = 2_000
+_TRIAL_SHARE = 0.25  # Of the budget, at most, for each of the two encoders.
+
+
+def suited_to_language(retrain: Retrain, start: Model, sample: list[str]) -> Model:
+    """`start` has the English encoder. Spelling alone often does as well, at a fraction of the cost."""
+    texts = retrain.labels.texts[:_TEXTS_LOOKED_AT]
+    languages = [language_of(text.lower(), start.tables.known_words) for text in texts]
+    if np.isin(languages, (FOREIGN, SYLLABIC)).mean() <= 0.5:
+        return start
+    try:
+        multilingual = fit_builtin(sample, pretrained("multilingual", retrain.runtime), retrain.runtime)
+        if retrain.plan.kind == "stack":
+            return multilingual  # The English encoder is not asked about such texts, so tuning it is idle.
+        settings, supervision = retrain.step.settings.training, retrain.supervision(_TRIAL_SHARE)
+        return (
+            multilingual
+            if retrain.course.starts_better(multilingual, start, settings, supervision)
+            else start
+        )
+    except (EncoderUnavailable, TooFewLabels) as obstacle:
+        log.warning("The multilingual encoder was not tried: %s", obstacle)
+        return start
