@@ -8,6 +8,7 @@
 
 import argparse
 import json
+import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
@@ -71,6 +72,7 @@ def semhash_quality(options: argparse.Namespace, model: object, groups: np.ndarr
 
 def with_models_of(install: Install, name: str) -> Install:
     """A new store that has the fitted model and nothing else: no items, vectors or index."""
+    shutil.rmtree(install.folder.with_name(name), ignore_errors=True)
     target = Install(install.folder.with_name(name))
     target.run("migrate")
     with closing(sqlite3.connect(target.folder / "dupwatch.db")) as conn, conn:

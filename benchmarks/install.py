@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
+from numpy.typing import ArrayLike
 from sklearn.metrics import average_precision_score
 
 from models.measures import bootstrap, group_counts, measures_of, pair_f1, recall_at_precision
@@ -116,17 +117,23 @@ class Install:
         return pd.read_csv(io.StringIO(self.run("score", self.file(pairs[COLUMNS[:2]]))))
 
     def on_pairs(self, pairs: pd.DataFrame) -> Result:
-        scored, truth = self.scored(pairs), pairs.is_duplicate.to_numpy() == 1
-        by_score = pd.Series(np.where(truth, 1, -1)).groupby(-scored.probability).sum()
-        return {
-            "average_precision": average_precision_score(truth, scored.probability),
-            "accuracy_at_best_cut": ((~truth).sum() + max(by_score.cumsum().max(), 0)) / len(truth),
-            "accuracy_at_threshold": (scored.flagged == truth).mean(),
-        }
+        scored = self.scored(pairs)
+        return pair_measures(pairs.is_duplicate.to_numpy() == 1, scored.probability, scored.flagged)
 
-    def lookalikes_missed(self) -> list[str]:
-        cases = pd.read_csv(LOOKALIKES)
+    def lookalikes_missed(self, path: Path = LOOKALIKES) -> list[str]:
+        cases = pd.read_csv(path, keep_default_na=False)
         return cases.kind[self.scored(cases).flagged != cases.is_duplicate].tolist()
+
+
+def pair_measures(truth: np.ndarray, probabilities: ArrayLike, flagged: ArrayLike) -> Result:
+    probabilities = np.asarray(probabilities)
+    by_score = pd.Series(np.where(truth, 1, -1)).groupby(-probabilities).sum()
+    return {
+        "average_precision": average_precision_score(truth, probabilities),
+        "accuracy_at_best_cut": ((~truth).sum() + max(by_score.cumsum().max(), 0)) / len(truth),
+        "accuracy_at_half": ((probabilities >= 0.5) == truth).mean(),
+        "accuracy_at_threshold": (np.asarray(flagged) == truth).mean(),
+    }
 
 
 def _recall_at_target(*runs: np.ndarray) -> float:

@@ -66,14 +66,15 @@ def _choices(options: argparse.Namespace, kind: str) -> list[Any]:
     return [part for option in given.items() if option[1] for part in option]
 
 
-def quora(options: argparse.Namespace) -> Iterator[Result]:
+def quora_install(options: argparse.Namespace) -> Install:
     install = Install(options.work / "quora")
     if not (install.folder / "dupwatch.db").exists():
-        yield {
-            "import": install.timed(
-                "labels", "import", install.file(quora_training(options.data)), "--complete"
-            )
-        }
+        install.run("labels", "import", install.file(quora_training(options.data)), "--complete")
+    return install
+
+
+def quora(options: argparse.Namespace) -> Iterator[Result]:
+    install = quora_install(options)
     items, pairs = (pd.read_parquet(options.data / f"qqp_dev_{part}.parquet") for part in ("items", "pairs"))
     for kind in options.kinds:
         training = install.retrain(*_choices(options, kind))
