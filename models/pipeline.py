@@ -1,4 +1,4 @@
-"""The whole job in memory, with the kernels of the stored run: for the gate, tuning and tests."""
+"""The whole job in memory, with the kernels of the stored run: for the gate, benchmarks and tests."""
 
 from collections.abc import Sequence
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,37 +23,48 @@ class Supervision(NamedTuple):
     save_checkpoint: Callable[[bytes], None] = lambda data: None
 
 
+def fingerprint_of(description: object, *arrays: np.ndarray) -> str:
+    digest = hashlib.sha256(repr(description).encode())
+    for array in arrays:
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
 @dataclass
 class Checkpoint:
-    lesson: str  # A hash, so that a checkpoint of some other training is not resumed.
+    fingerprint: str  # So that a checkpoint of some other training is not resumed.
     steps: int = 0
     seconds: float = 0
     checks: list[list[float]] = field(default_factory=list)  # Each ends with the quality on stopping pairs.
+    best_check: int = 0
     best: Weights = field(default_factory=dict)
     latest: Weights = field(default_factory=dict)
 
     @classmethod
-    def resume(cls, lesson: str, supervision: Supervision) -> Checkpoint:
-        """The saved one if it is of this lesson, or else a fresh one."""
+    def resume(cls, fingerprint: str, supervision: Supervision) -> Checkpoint:
+        """The saved one if it is of this training, or else a fresh one."""
         if data := supervision.load_checkpoint():
             parts = {name: part.tobytes() for name, part in safetensors.numpy.load(data).items()}
             numbers = json.loads(parts.pop("numbers"))
-            if numbers["lesson"] == lesson:
+            if numbers["fingerprint"] == fingerprint:
                 best, latest = (safetensors.numpy.load(parts[name]) for name in ("best", "latest"))
                 return cls(best=best, latest=latest, **numbers)
-        return cls(lesson)
+        return cls(fingerprint)
 
     def save(self, supervision: Supervision) -> None:
-        numbers = {name: vars(self)[name] for name in ("lesson", "steps", "seconds", "checks")}
+        numbers = {
+            name: vars(self)[name] for name in ("fingerprint", "steps", "seconds", "checks", "best_check")
+        }
         parts = {name: safetensors.numpy.save(vars(self)[name]) for name in ("best", "latest")}
         parts["numbers"] = json.dumps(numbers).encode()
         arrays = {name: np.frombuffer(part, np.uint8) for name, part in parts.items()}
         supervision.save_checkpoint(safetensors.numpy.save(arrays))
 
-    @property
-    def best_check(self) -> int:
-        """The last of equals: a small stopping set is soon ranked as well as it can be."""
-        return max(range(len(self.checks)), key=lambda check: (self.checks[check][-1], check), default=-1)
+    def record(self, check: list[float], weights: Weights, ties_win: bool = False) -> None:
+        self.checks.append(check)
+        to_beat = self.checks[self.best_check][-1]
+        if len(self.checks) == 1 or check[-1] > to_beat or (ties_win and check[-1] == to_beat):
+            self.best_check, self.best = len(self.checks) - 1, weights
 
     @property
     def checks_since_best(self) -> int:

@@ -96,6 +96,11 @@ class Segments:
                 job_id=self.job_id if staged else None,
             )
 
+    def add_vectors(self, kind: str, versions: Sequence[str], rows: np.ndarray, places: np.ndarray) -> None:
+        """`places` holds each row's place in `versions`."""
+        for place, version in enumerate(versions):
+            self.add(kind, version, rows[places == place])
+
     def remove(self, chosen: Sequence[Segment]) -> None:
         segments.remove(self.conn, [segment.id for segment in chosen])
 

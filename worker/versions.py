@@ -62,16 +62,21 @@ def ensure_active(step: Step) -> sa.Row:
         texts = items.sample_texts(conn, step.collection_id, FIT_SAMPLE)
         encoder = load(conn, active).encoder if active else None
     model = fit_builtin(texts, encoder or pretrained(DEFAULT_ENCODER, runtime), runtime)
+    return replace_label_free(step, active, model, len(texts), by=f"job {step.job.id}")
+
+
+def replace_label_free(step: Step, old: sa.Row | None, model: Model, texts: int, by: str) -> sa.Row:
+    """The active version afterwards: this model's, unless `old` was replaced meanwhile."""
     with step.checkpoint() as conn:
         collections.lock(conn, step.collection_id)
         current = registry.find(conn, step.collection_id)
-        if current is not None and current != active:
+        if current is not None and current != old:
             return current
         verdict = (
-            "refitted because the collection has doubled" if active else "the first model: it needs no labels"
+            "refitted because the collection has doubled" if old else "the first model: it needs no labels"
         )
-        version = register(conn, step.collection_id, model, verdict, {"texts": len(texts)})
-        registry.activate(conn, version, by=f"job {step.job.id}")
+        version = register(conn, step.collection_id, model, verdict, {"texts": texts})
+        registry.activate(conn, version, by)
         return version
 
 

@@ -104,7 +104,12 @@ def import_labels(
 
 
 def retrain(
-    model: Annotated[str | None, Option(help="xgboost (the default), forest, cnn, malstm or stack.")] = None,
+    model: Annotated[
+        str | None,
+        Option(
+            help="xgboost, forest, cnn, malstm or stack. Default: xgboost, or new trees for an active stack."
+        ),
+    ] = None,
     encoder: Annotated[
         str | None,
         Option(help="accurate, fast, multilingual or a model's folder. The default is the active one."),

@@ -1,6 +1,5 @@
 """Trains a transformer until it stops improving, or its steps or its time run out."""
 
-import logging
 from collections.abc import Callable, Iterator
 from itertools import islice
 from time import monotonic
@@ -10,8 +9,6 @@ import numpy as np
 
 from models.encoders.trainable import LossGradient, Packed, TrainableBert
 from models.supervision import Checkpoint, Curve, Supervision, Weights
-
-log = logging.getLogger(__name__)
 
 PAIRS_PER_BATCH = 64
 _CHECKS, _PATIENCE = 8, 3
@@ -30,7 +27,7 @@ class Syllabus(NamedTuple):
 
 
 def descend(syllabus: Syllabus, supervision: Supervision, started: float) -> tuple[Weights, Curve]:
-    """The best weights that were checked, in float16. None if training never beat the start.
+    """The best weights that were checked, in float16. Empty if training never beat the start.
 
     The time counts from `started`, with that of earlier attempts up to their last checkpoint, and may be
     overrun by one check. Adam's moments are not saved: they would triple a checkpoint, and soon return.
@@ -47,10 +44,7 @@ def descend(syllabus: Syllabus, supervision: Supervision, started: float) -> tup
 
     def check() -> None:
         halved = {name: array.astype(np.float16) for name, array in network.weights().items()}
-        state.checks.append([state.steps * PAIRS_PER_BATCH, syllabus.quality(halved)])
-        log.info("Fine-tuning: %d pairs seen, average precision %.4f", *state.checks[-1])
-        if state.steps and not state.checks_since_best:
-            state.best = halved
+        state.record([state.steps * PAIRS_PER_BATCH, syllabus.quality(halved)], halved if state.steps else {})
 
     if not state.checks:
         check()

@@ -1,7 +1,5 @@
 """Fine-tuning a transformer on labelled pairs, within a time budget. The result is served as int8."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,14 +21,15 @@ from models.encoders.transformer import as_transformer
 from models.encoders.windows import split_into_windows
 from models.runtime import Runtime
 from models.search import nearest_within
-from models.supervision import Curve, Supervision, Weights
+from models.supervision import Curve, Supervision, Weights, fingerprint_of
 from models.vectors import pair_cosines, quantise
 
 _RATE = 2e-4
 _FROZEN_SHARE = 0.5  # The lower layers. Leaving them alone gives half as many steps again in a budget.
 _MOST_EPOCHS = 4
 _MOST_TOKENS = 96  # Of a text, while training: memory grows with the square.
-_STOPPING_PAIRS = 3_000
+_STOPPING_PAIRS, _STOPPING_CHARACTERS = 3_000, 600_000
+_CHARACTERS_READ = 4_000  # Roughly what the windows of a long text hold.
 _MINING_SAMPLE = 3_000
 
 
@@ -58,7 +57,7 @@ def fine_tune(
         return replace(given, tuned=safetensors.numpy.save(weights)) if weights else given
 
     syllabus = Syllabus(
-        _fingerprint(given, texts, training, stopping),
+        fingerprint_of((given.digest, texts), *training, *stopping),
         TrainableBert(bert, runtime.threads, int(bert.layers * _FROZEN_SHARE)),
         _mined_batches(given, texts, training, runtime),
         prepare,
@@ -74,7 +73,10 @@ def _examiner(texts: Sequence[str], stopping: LabelledPairs, runtime: Runtime) -
     """Average precision over the labelled pairs and, as in a real run, each text's nearest neighbour."""
     groups = stopping.groups(len(texts))
     shuffled = np.random.default_rng(0).permutation(len(stopping.left))
-    rows, pairs = stopping.take(shuffled[:_STOPPING_PAIRS]).compact()
+    sample = stopping.take(shuffled[:_STOPPING_PAIRS])
+    lengths = np.array([min(len(text), _CHARACTERS_READ) for text in texts])
+    fits = np.cumsum(lengths[sample.left] + lengths[sample.right]) <= _STOPPING_CHARACTERS
+    rows, pairs = sample.take(fits).compact()
     examined, groups = [texts[row] for row in rows], groups[rows]
 
     def quality(encoder: Encoder) -> float:
@@ -104,10 +106,3 @@ def _token_ids(bert: Bert, texts: list[str], runtime: Runtime) -> list[np.ndarra
     windows = split_into_windows(bert, texts, runtime.threads)
     windows = replace(windows, lengths=np.minimum(windows.lengths, _MOST_TOKENS - 2))
     return [windows.ids(first)[0] for first in windows.first_of_text[:, None]]
-
-
-def _fingerprint(encoder: Encoder, texts: Sequence[str], *pairs: LabelledPairs) -> str:
-    digest = hashlib.sha256(json.dumps([encoder.digest, *texts]).encode())
-    for column in (column for columns in pairs for column in columns):
-        digest.update(column.astype(np.int64).tobytes())
-    return digest.hexdigest()

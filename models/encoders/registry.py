@@ -5,6 +5,7 @@ from pathlib import Path
 
 from models.encoders.base import MANIFEST, Encoder
 from models.encoders.bert import WORDS
+from models.encoders.names import ENCODERS
 from models.encoders.sources import PUBLISHED, Source, load, load_folder
 from models.encoders.transformer import TransformerEncoder
 from models.runtime import EncoderUnavailable, Runtime
@@ -23,7 +24,7 @@ def pretrained(name_or_folder: str | Path, runtime: Runtime) -> TransformerEncod
         folder = Path(name_or_folder).expanduser().absolute()
         if not folder.is_dir():
             raise EncoderUnavailable(
-                f"There is no encoder {str(name_or_folder)!r}. Choose accurate, fast or multilingual, "
+                f"There is no encoder {str(name_or_folder)!r}. Choose from {', '.join(ENCODERS)}, "
                 "or give the folder of a sentence-transformers model."
             )
         bert = load_folder(folder)

@@ -107,7 +107,7 @@ def _with_tuned(bert: Bert, tuned: bytes) -> Bert:
     return replace(bert, weights=bert.weights | changed)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)  # A stack has two.
 def _served(bert: Bert, tuned: bytes) -> Int8Bert:
     from models.encoders.int8 import Int8Bert
 

@@ -1,7 +1,5 @@
 """Trains the cross-encoder, from the tuned encoder's weights, mostly on pairs that are hard to decide."""
 
-import hashlib
-import json
 from collections.abc import Iterator
 from itertools import count
 from math import ceil
@@ -18,7 +16,7 @@ from models.encoders.descent import PAIRS_PER_BATCH, Syllabus, descend
 from models.encoders.trainable import ROW_STEP, LossGradient, Packed, TrainableBert, pack
 from models.encoders.transformer import as_transformer
 from models.networks.cross import MARKS, VERDICT, VERDICT_BIAS, CrossEncoder, Reader
-from models.supervision import Curve, Supervision, Weights
+from models.supervision import Curve, Supervision, Weights, fingerprint_of
 from models.training.lesson import Examples
 
 _RATE = 1e-4
@@ -53,8 +51,7 @@ def fit(
     started, pairs = monotonic(), training.pairs
     bert = as_transformer(pairs.encoder).network(pairs.runtime)
     rows, sides = np.unique(pairs.rows, return_inverse=True)
-    texts = pairs.texts(rows)
-    reader, chances = Reader(bert, pairs, texts), _chances(training)
+    reader, chances = Reader(bert, pairs, pairs.texts(rows)), _chances(training)
     random = np.random.default_rng(seed)
     # A sample without replacement, by the chances of training.
     examined = stopping.take(np.argsort(random.exponential(1 / _chances(stopping)))[:_STOPPING_PAIRS])
@@ -68,10 +65,9 @@ def fit(
         logits = CrossEncoder(safetensors.numpy.save(weights)).logits(examined.pairs)
         return float(average_precision_score(examined.is_duplicate, logits))
 
-    digest = hashlib.sha256(json.dumps([pairs.encoder.digest, seed, *texts]).encode())
-    digest.update(sides.tobytes() + training.is_duplicate.tobytes())
     syllabus = Syllabus(
-        digest.hexdigest(),
+        # Without the mined pairs: an ingest since the crash may have changed those.
+        fingerprint_of((pairs.encoder.digest, seed), training.is_duplicate[training.labelled]),
         TrainableCross(bert, pairs.runtime.threads),
         _batches(chances, reader.lengths(sides), seed),
         prepare,

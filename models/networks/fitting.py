@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterator
 from itertools import count, islice
 from math import ceil
@@ -16,7 +15,7 @@ from models.networks.layers import Network
 from models.networks.sequences import Sequences
 from models.networks.siamese import Design, Siamese
 from models.networks.trainer import Trainer
-from models.supervision import Checkpoint, Curve
+from models.supervision import Checkpoint, Curve, fingerprint_of
 from models.training.lesson import Examples, Lesson
 from models.training.settings import NetworkSettings
 from models.vectors import unit
@@ -41,52 +40,52 @@ def fit(
         _sample(training, _TRAINING_PAIRS, random),
         _sample(_mostly_labelled(lesson.stopping, random), _STOPPING_PAIRS, random),
     )
-    course = _Course(training, settings)
+    epochs = _Epochs(training, settings)
     pairs = training.pairs
     embeddings = pairs.encoder.token_embeddings(pairs.runtime)
-    projection = _principal_axes(embeddings[course.tokens], embeddings, settings.embedding)
-    table = embeddings[course.tokens] @ projection
+    projection = _principal_axes(embeddings[epochs.tokens], embeddings, settings.embedding)
+    table = embeddings[epochs.tokens] @ projection
     trainer = Trainer(build, settings, table, pairs.corpus.vectors.shape[1], seed, pairs.runtime.threads)
-    fixed = {"projection": projection, "tokens": course.tokens, "max_tokens": np.array([settings.max_tokens])}
+    fixed = {"projection": projection, "tokens": epochs.tokens, "max_tokens": np.array([settings.max_tokens])}
 
-    progress = Checkpoint.resume(course.fingerprint(seed), lesson.supervision)
-    if progress.latest:
-        trainer.load(progress.latest)
-    started -= progress.seconds
-    batches = islice(course.batches(seed), progress.steps, None)
+    state = Checkpoint.resume(epochs.fingerprint(seed), lesson.supervision)
+    if state.latest:
+        trainer.load(state.latest)
+    started -= state.seconds
+    batches = islice(epochs.batches(seed), state.steps, None)
 
     def share_done() -> float:
         """By the clock only once it is well ahead, so that a training with time to spare is repeatable."""
         spent = (monotonic() - started) / max(lesson.supervision.seconds, 1e-9)
-        return max(progress.steps / course.steps, min(spent, 2 * spent - 0.4))
+        return max(state.steps / epochs.steps, min(spent, 2 * spent - 0.4))
 
     def save() -> None:
-        progress.latest, progress.seconds = trainer.state(), monotonic() - started
-        progress.save(lesson.supervision)
+        state.latest, state.seconds = trainer.state(), monotonic() - started
+        state.save(lesson.supervision)
 
-    while not progress.checks or (share_done() < 1 and progress.checks_since_best < settings.patience):
+    while not state.checks or (share_done() < 1 and state.checks_since_best < settings.patience):
         goal = min(1, (int(share_done() * _CHECKS) + 1) / _CHECKS)
         while (done := share_done()) < goal:
-            pace = min((progress.steps + 1) / _WARM_UP_STEPS, (1 - done) / _COOLING_SHARE, 1)
-            trainer.learn(*course.inputs(next(batches)), np.float32(settings.rate * pace))
-            progress.steps += 1
-            if progress.steps % 100 == 0:
+            pace = min((state.steps + 1) / _WARM_UP_STEPS, (1 - done) / _COOLING_SHARE, 1)
+            trainer.learn(*epochs.inputs(next(batches)), np.float32(settings.rate * pace))
+            state.steps += 1
+            if state.steps % 100 == 0:
                 lesson.supervision.progress(done)
-            if monotonic() - started > progress.seconds + _SECONDS_BETWEEN_CHECKPOINTS:
+            if monotonic() - started > state.seconds + _SECONDS_BETWEEN_CHECKPOINTS:
                 save()
         learner = Siamese(design, fixed | trainer.network.export() | {"rows": trainer.table.numpy()})
-        progress.checks.append([progress.steps, *(_quality(learner, part) for part in examined)])
-        if not progress.checks_since_best:
-            progress.best = learner.weights
+        # A small stopping set is soon ranked as well as it can be, and the network still gains after that.
+        check = [state.steps, *(_quality(learner, part) for part in examined)]
+        state.record(check, learner.weights, ties_win=True)
         save()
         lesson.supervision.progress(goal)
 
-    steps, learning, held_out = map(list, zip(*progress.checks, strict=True))
-    curve = Curve("aucpr", "batches", steps, learning, held_out, steps[progress.best_check])
-    return Siamese(design, progress.best), curve
+    steps, learning, held_out = map(list, zip(*state.checks, strict=True))
+    curve = Curve("aucpr", "batches", steps, learning, held_out, steps[state.best_check])
+    return Siamese(design, state.best), curve
 
 
-class _Course:
+class _Epochs:
     """The training pairs as batches of like length, epoch after epoch."""
 
     def __init__(self, examples: Examples, settings: NetworkSettings) -> None:
@@ -115,10 +114,8 @@ class _Course:
         return self.place_of_token[ids], mask, targets, truth, self.weights[batch]
 
     def fingerprint(self, seed: int) -> str:
-        digest = hashlib.sha256(f"{self.settings!r} {seed} {self.examples.pairs.encoder.digest}".encode())
-        for array in (self.sequences.ids, self.sides, self.examples.is_duplicate):
-            digest.update(array.tobytes())
-        return digest.hexdigest()
+        description = self.settings, seed, self.examples.pairs.encoder.digest
+        return fingerprint_of(description, self.sequences.ids, self.sides, self.examples.is_duplicate)
 
 
 def _mostly_labelled(examples: Examples, random: np.random.Generator) -> Examples:

@@ -13,7 +13,7 @@ import xgboost
 from models.pairs import Pairs
 from models.scorers import builtin
 from models.scorers.base import Scorer
-from models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, rows_of
+from models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, predict, rows_of
 from models.supervision import Curve
 from models.training.lesson import Lesson
 from models.training.logistic import fit_logistic
@@ -67,9 +67,8 @@ class Trees:
     start: Start
 
     def margins(self, features: np.ndarray, threads: int) -> np.ndarray:
-        self.booster.set_param({"nthread": threads})
         margins = self.start.margins(features)
-        return self.booster.inplace_predict(features, predict_type="margin", base_margin=margins)
+        return predict(self.booster, features, threads, predict_type="margin", base_margin=margins)
 
     def files(self, name: str) -> dict[str, bytes]:
         start = json.dumps(vars(self.start)).encode()

@@ -12,7 +12,7 @@ import xgboost
 from models.pairs import Pairs
 from models.scorers import builtin
 from models.scorers.base import Scorer
-from models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, rows_of
+from models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, predict, rows_of
 from models.supervision import Curve
 from models.training.lesson import Lesson
 from models.training.logistic import log_odds
@@ -30,11 +30,12 @@ class Forest:
     names: list[str]
 
     def logits(self, pairs: Pairs) -> np.ndarray:
-        self.booster.set_param({"nthread": pairs.runtime.threads})
         return pairs.in_batches(self._logits) if len(pairs) else np.empty(0, np.float32)
 
     def _logits(self, pairs: Pairs) -> np.ndarray:
-        return log_odds(_votes(self.booster, columns_of(pairs, self.label_free, self.names)))
+        return log_odds(
+            _votes(self.booster, columns_of(pairs, self.label_free, self.names), pairs.runtime.threads)
+        )
 
     def gains(self) -> dict[str, float]:
         return gains_of(self.booster, self.names)
@@ -79,7 +80,7 @@ def train(lesson: Lesson) -> tuple[Forest, Curve]:
     for done, grown in enumerate(trees):
         # The gradient never changes, so a leaf holds its share of duplicates, not a correction.
         booster.boost(data, done, grad=-training.weights * training.is_duplicate, hess=training.weights)
-        errors.append([_brier_score(booster, rows) for rows in watched])
+        errors.append([_brier_score(booster, rows, pairs.runtime.threads) for rows in watched])
         lesson.supervision.progress(grown / settings.trees)
         if time.monotonic() > deadline:
             break
@@ -88,9 +89,10 @@ def train(lesson: Lesson) -> tuple[Forest, Curve]:
     return Forest(booster, builtin.for_encoder(pairs.encoder), list(COLUMNS)), curve
 
 
-def _votes(booster: xgboost.Booster, features: np.ndarray) -> np.ndarray:
-    return booster.inplace_predict(features) / booster.num_boosted_rounds()
+def _votes(booster: xgboost.Booster, features: np.ndarray, threads: int) -> np.ndarray:
+    return predict(booster, features, threads) / booster.num_boosted_rounds()
 
 
-def _brier_score(booster: xgboost.Booster, rows: Rows) -> float:
-    return float(np.average((_votes(booster, rows.features) - rows.is_duplicate) ** 2, weights=rows.weights))
+def _brier_score(booster: xgboost.Booster, rows: Rows, threads: int) -> float:
+    errors = _votes(booster, rows.features, threads) - rows.is_duplicate
+    return float(np.average(errors**2, weights=rows.weights))

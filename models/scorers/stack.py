@@ -19,11 +19,12 @@ from models.pairs import Pairs
 from models.scorers import boosted
 from models.scorers.boosted import Boosted, Trees
 from models.scorers.trees import Rows, columns_of, gains_of
-from models.supervision import Curve
+from models.supervision import Curve, Supervision
 from models.training.lesson import Examples, Lesson
 
 _NETWORK_SHARE = 0.92  # Of the time.
 _LEAST_SECONDS_FOR_TREES = 120
+_MOST_OPINIONS = 200_000  # The rows that the second trees learn from: the network has to read them all.
 _BEYOND_DOUBT = 1  # In log-odds. The first trees are surer of the pairs that they learnt from than of others.
 _MANIFEST, _NETWORK, _SECOND = "stack.json", "cross.safetensors", "second"
 
@@ -42,17 +43,18 @@ class Stack:
     def _logits(self, pairs: Pairs) -> np.ndarray:
         features, threads = columns_of(pairs, self.first.label_free, self.first.names), pairs.runtime.threads
         logits = self.first.trees.margins(features, threads)
-        asked = (logits > self.doubt[0]) & (logits < self.doubt[1]) & self._within_budget(pairs)
+        asked = (logits > self.doubt[0]) & (logits < self.doubt[1]) & self._among_nearest(pairs)
         if asked.any():
             opinions = self.network.logits(pairs.take(asked))
             logits[asked] = self.second.margins(np.column_stack([features[asked], opinions]), threads)
         return logits
 
-    def _within_budget(self, pairs: Pairs) -> np.ndarray:
+    def _among_nearest(self, pairs: Pairs) -> np.ndarray:
         closer = (rivals(pairs) > pairs.cosines[:, None, None]).sum(axis=2)
         return closer.min(axis=1) < self.neighbours
 
     def gains(self) -> dict[str, float]:
+        """Of the second trees, and so for the undecided pairs."""
         return gains_of(self.second.booster, [*self.first.names, "cross_encoder"])
 
     def files(self) -> dict[str, bytes]:
@@ -73,33 +75,42 @@ def restore(files: dict[str, bytes]) -> Stack | Boosted:
 
 
 def train(lesson: Lesson) -> tuple[Stack | Boosted, Curve]:
-    """The first trees alone, unless the network makes them better on the stopping pairs."""
+    """With no tuning examples, it trains new trees around the earlier version's network."""
+    if lesson.tuning is None:
+        return _with_trees(lesson.earlier.network if isinstance(lesson.earlier, Stack) else None, lesson)
     from models.networks.cross_fitting import fit
 
-    assert lesson.tuning is not None
-    settings, given, threads = lesson.settings, lesson.supervision, lesson.training.pairs.runtime.threads
+    given = lesson.supervision
     for_network = given._replace(seconds=given.seconds * _NETWORK_SHARE)
-    network, curve = fit(lesson.tuning, lesson.stopping, for_network, settings.seed)
-
+    network, curve = fit(lesson.tuning, lesson.stopping, for_network, lesson.settings.seed)
     seconds = max((given.seconds - for_network.seconds) / 2, _LEAST_SECONDS_FOR_TREES)
-    lesson = replace(
-        lesson, supervision=given._replace(seconds=seconds, progress=lambda _: given.progress(1))
-    )
+    for_trees = Supervision(seconds, lambda _: given.progress(1))
+    learner, trees_curve = _with_trees(network, replace(lesson, supervision=for_trees))
+    return learner, curve if isinstance(learner, Stack) else trees_curve
+
+
+def _with_trees(network: CrossEncoder | None, lesson: Lesson) -> tuple[Stack | Boosted, Curve]:
+    """The first trees alone, unless the network makes them better on the stopping pairs."""
+    settings, threads = lesson.settings, lesson.training.pairs.runtime.threads
     training, stopping = boosted.rows_for(lesson)
     first, first_curve = boosted.train_on(training, stopping, lesson)
     doubt = logit(settings.stack.doubt).tolist()
 
     def undecided(rows: Rows, beyond: float = 0) -> Rows:
         logits = first.trees.margins(rows.features, threads)
-        return rows.take((logits > doubt[0] - beyond) & (logits < doubt[1] + beyond))
+        places = np.flatnonzero((logits > doubt[0] - beyond) & (logits < doubt[1] + beyond))
+        return rows.take(places[:: 1 + len(places) // _MOST_OPINIONS])
 
     training, stopping = undecided(training, _BEYOND_DOUBT), undecided(stopping)
     if network is None or any(len(np.unique(rows.is_duplicate)) < 2 for rows in (training, stopping)):
         return first, first_curve
 
     def with_opinions(rows: Rows, examples: Examples) -> Rows:
-        opinions = network.logits(examples.pairs.take(rows.places))
-        return rows._replace(features=np.column_stack([rows.features, opinions]))
+        opinions = []
+        for batch in examples.pairs.take(rows.places).batches():
+            lesson.supervision.progress(1)
+            opinions.append(network.logits(batch))
+        return rows._replace(features=np.column_stack([rows.features, np.concatenate(opinions)]))
 
     def loss(trees: Trees, rows: Rows) -> float:
         return log_loss(
@@ -107,7 +118,7 @@ def train(lesson: Lesson) -> tuple[Stack | Boosted, Curve]:
         )
 
     informed = with_opinions(stopping, lesson.stopping)
-    second, _ = boosted.boost(with_opinions(training, lesson.training), informed, lesson)
+    second, curve = boosted.boost(with_opinions(training, lesson.training), informed, lesson)
     if loss(second, informed) >= loss(first.trees, stopping):
         return first, first_curve
     return Stack(first, network, second, doubt, settings.stack.neighbours), curve

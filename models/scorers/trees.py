@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from threading import Lock
+from typing import Any, NamedTuple
 
 import numpy as np
 import xgboost
@@ -18,6 +19,7 @@ from models.training.logistic import log_odds
 # The label-free model's log-odds come first: with few labels, most of what a model knows is in them.
 COLUMNS = ("label_free", *FEATURE_NAMES)
 _UNLABELLED_BLIND_SHARE = 0.1
+_predicting = Lock()
 
 
 class Rows(NamedTuple):
@@ -58,6 +60,12 @@ def rows_of(examples: Examples, most: int, seed: int) -> Rows:
     order = np.r_[np.flatnonzero(examples.candidate), np.flatnonzero(blind)]
     features = np.concatenate([features[examples.candidate], hidden])
     return Rows(features, examples.is_duplicate[order], weights[order] / weights[order].mean(), kept[order])
+
+
+def predict(booster: xgboost.Booster, features: np.ndarray, threads: int, **options: Any) -> np.ndarray:
+    with _predicting:  # A booster that is being configured fails in any other thread.
+        booster.set_param({"nthread": threads})
+        return booster.inplace_predict(features, **options)
 
 
 def gains_of(booster: xgboost.Booster, names: Sequence[str]) -> dict[str, float]:

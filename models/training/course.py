@@ -11,6 +11,8 @@ import numpy as np
 from models.model import Model
 from models.runtime import Runtime
 from models.scorers.registry import learner_module
+from models.scorers.stack import Stack
+from models.scorers.trained import TrainedScorer
 from models.supervision import Curve, Supervision
 from models.training.balancing import balanced, log_odds_of
 from models.training.calibration import calibrate
@@ -51,9 +53,10 @@ class Course:
         kind: str,
         settings: TrainingSettings,
         supervision: Supervision,
+        with_tuning: bool = False,
     ) -> Trained:
-        """`start` gives the encoder and the tables."""
-        parts = (TRAINING, STOPPING, TUNING) if kind == "stack" else (TRAINING, STOPPING)
+        """`start` gives the encoder and the tables. `with_tuning` adds the encoder's texts to the lesson."""
+        parts = (TRAINING, STOPPING, TUNING) if with_tuning else (TRAINING, STOPPING)
         seen = survey(start, self.labels, self.split, parts, self.source, self.runtime)
         natural, stopping = seen.examples(TRAINING), seen.examples(STOPPING)
         if natural.is_duplicate.all():
@@ -63,11 +66,14 @@ class Course:
             )
         # The stopping pairs are balanced alike, or the shift in the odds would look like a worse fit.
         training, watched = (balanced(part, settings.balance, settings.seed) for part in (natural, stopping))
-        tuning = seen.examples(TUNING) if TUNING in parts else None
-        lesson = Lesson(training, watched, settings, supervision, tuning)
+        tuning = seen.examples(TUNING) if with_tuning else None
+        earlier = self.active.scorer.learner if isinstance(self.active.scorer, TrainedScorer) else None
+        lesson = Lesson(training, watched, settings, supervision, tuning, earlier)
         learner, curve = learner_module(kind).train(lesson)
         scorer = calibrate(kind, learner, natural, stopping, log_odds_of(training) - log_odds_of(natural))
         model, warning = with_threshold(scorer, seen, self.label_weights, settings.target_precision)
+        if kind == "stack" and not isinstance(learner, Stack):
+            warning = f"The cross-encoder did not help, and was left out. {warning}".strip()
         return Trained(model, curve, learner.gains(), warning, np.unique(seen.hashes[seen.part != GATE]))
 
     def starts_better(

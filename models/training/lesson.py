@@ -41,13 +41,14 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
-    """The sets share a corpus but no text. A step that is run again gets the same lesson."""
+    """The sets share a corpus but no text. At a second attempt, only the mined pairs may differ."""
 
     training: Examples
     stopping: Examples
     settings: TrainingSettings
     supervision: Supervision
     tuning: Examples | None = None  # For a `stack`: those that its encoder was tuned on.
+    earlier: Learner | None = None  # The active version's.
 
 
 class Learner(Protocol):

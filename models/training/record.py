@@ -36,6 +36,7 @@ class Details(TypedDict, total=False):
 
     texts: int
     job_id: int
+    plan: dict[str, Any]  # What the retrain set out to do, which later ones go by.
     encoder_digest: str
     labels: dict[str, int]  # total, duplicates, dropped, and each of PART_NAMES.
     parameters: dict[str, Any]
@@ -55,7 +56,7 @@ class Record:
     label_ids: np.ndarray
     label_parts: np.ndarray  # For each of them, one of the parts above.
     learnt: np.ndarray  # Hashes of the texts that this version or an earlier one has learnt from.
-    tuned: np.ndarray  # Those of them that its encoder was tuned on.
+    tuned: np.ndarray  # Those of them that its encoder and cross-encoder were tuned on.
     # The gate's labelled pairs.
     gate_label_ids: np.ndarray
     gate_is_duplicate: np.ndarray

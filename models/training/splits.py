@@ -87,7 +87,8 @@ def split(
         deal(TUNING, rest - min(rest * _SCORER_SHARE, _ENOUGH_FOR_SCORER / len(labels)))
     result = Split(part[family], family)
     held = result.of_labels(labels)[labels.is_duplicate]
-    if min((held == wanted).sum() for wanted in (TRAINING, STOPPING, GATE)) < _FEWEST_HELD_OUT:
+    needed = (TRAINING, STOPPING, GATE, *[TUNING] * tune)
+    if min((held == wanted).sum() for wanted in needed) < _FEWEST_HELD_OUT:
         raise TooFewLabels(
             "the labels cannot be split into parts that share no text: they are about too few texts, or about"
             " texts that earlier versions learnt from. Label duplicates among other texts."

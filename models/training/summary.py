@@ -29,7 +29,7 @@ def summarise(trial: Trial, contest: Contest, learnt: np.ndarray) -> tuple[Detai
     probabilities = model.judge(survey.corpus, labels.left[held], labels.right[held], survey.runtime)
     stream = survey.examples(GATE)
     # A transformer that fine-tuning did not improve is the pretrained one, which has seen no label.
-    is_tuned = bool(getattr(model.encoder, "tuned", True))
+    is_tuned = model.kind == "stack" or bool(getattr(model.encoder, "tuned", True))
     record = Record(
         label_ids=labels.ids,
         label_parts=parts.astype(np.int8),

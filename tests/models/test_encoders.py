@@ -132,7 +132,7 @@ def test_an_unusable_folder_is_explained(tmp_path, name, content, cause):
 
 
 def test_an_unknown_name_lists_the_choices():
-    with pytest.raises(EncoderUnavailable, match="accurate, fast or multilingual"):
+    with pytest.raises(EncoderUnavailable, match="accurate, fast, multilingual"):
         pretrained("acurate", Runtime())
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import product
 
@@ -19,6 +20,7 @@ from models.networks.cross import VERDICT, CrossEncoder, Reader
 from models.runtime import Runtime
 from models.scorers import stack
 from models.scorers.boosted import Boosted
+from models.scorers.trees import columns_of
 from models.search import NEIGHBOURS, nearest_within
 from models.supervision import Supervision
 from models.training.lesson import Examples, Lesson
@@ -105,6 +107,19 @@ def test_the_network_decides_what_the_trees_cannot(trained, lesson):
 def test_a_network_that_does_not_help_is_left_out(lesson):
     untrained, _ = stack.train(replace(lesson, supervision=Supervision(0)))
     assert isinstance(stack.restore(untrained.files()), Boosted)
+
+
+def test_new_trees_keep_the_earlier_network(trained, lesson):
+    refitted, _ = stack.train(replace(lesson, tuning=None, earlier=trained))
+    assert refitted.network is trained.network
+    assert accuracy(refitted, lesson.stopping) > 0.97
+
+
+def test_many_threads_may_score_at_once(trained, lesson):
+    features = columns_of(lesson.stopping.pairs, trained.first.label_free)
+    with ThreadPoolExecutor(16) as pool:
+        scores = list(pool.map(lambda _: trained.first.trees.margins(features, 1), range(4000)))
+    assert (np.array(scores) == scores[0]).all()
 
 
 def test_only_undecided_pairs_are_asked_about_and_each_once(trained, lesson, asked):

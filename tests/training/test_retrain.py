@@ -231,6 +231,12 @@ def test_a_stack_trains_its_trees_on_texts_that_its_encoder_has_not_seen(driver)
     assert result["kind"] == "stack" and counts["tuning"] and counts["training"]
     assert accuracy(driver, model_of(driver, result["version"]), FRESH) >= 0.9
 
+    in_collection(driver, retraining.activate, result["version"], "someone")
+    again = version_of(driver, retrain(driver)["version"])
+    assert (again.kind, again.details["encoder_curve"]) == ("stack", None)
+    assert again.details["encoder_digest"] == model_of(driver, result["version"]).encoder.digest
+    assert again.details["labels"]["tuning"] == counts["tuning"]
+
 
 def test_the_commands(tmp_path):
     dupwatch("labels", "import", write_labels(tmp_path / "few.csv", LABELS[:10]))

@@ -32,5 +32,4 @@ def _encode_part(run: Run, keys: np.ndarray) -> None:
         collections.lock(conn, collection_id)
         disturbed = collections.stale_keys(conn, collection_id, after=run.pin.revision)
         live = ~contains(key_set(disturbed - items.live_keys(conn, collection_id, disturbed)), rows["key"])
-        for number, version in enumerate(run.model.vector_versions):
-            run.segments(conn).add(VECTORS, version, rows[live & (versions == number)])
+        run.segments(conn).add_vectors(VECTORS, run.model.vector_versions, rows[live], versions[live])

@@ -1,23 +1,28 @@
 """Fits what comes before the scorer: the encoder and the tables. With no labels, the retrain ends here."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
-from db import collections, items, registry
+from db import items, registry
+from models.encoders.base import Encoder
 from models.encoders.names import DEFAULT_ENCODER
 from models.encoders.registry import pretrained
+from models.encoders.transformer import as_transformer
 from models.model import Model, fit_builtin
+from models.runtime import Runtime
 from models.training.record import TRAINING, TUNING
 from models.training.tuning import fine_tuned, with_fast_encoder
 from worker import versions
+from worker.errors import Refused
 from worker.jobs.retrain.language import suited_to_language
 from worker.jobs.retrain.outcome import activated_by, conclude
 from worker.jobs.retrain.state import Retrain
 from worker.step import Step
 
-TUNING_SHARE = 0.33  # Of the budget of a `stack`. Its cross-encoder and trees have the rest.
 _ENOUGH_OF_THE_COLLECTION = 10_000
+_MOST_WEIGHTS_TO_TRAIN = 100_000_000  # A checkpoint holds 6 bytes for each, in one value of the database.
 
 
 def fit(step: Step) -> None:
@@ -26,18 +31,14 @@ def fit(step: Step) -> None:
     with step.store.read() as conn:
         active = registry.find(conn, step.collection_id)
         sample = items.sample_texts(conn, step.collection_id, versions.FIT_SAMPLE)
-        kept = versions.load(conn, active).encoder if active and plan.keeps_encoder else None
+        in_use = versions.load(conn, active).encoder if active and not plan.encoder_was_asked else None
     if plan.kind != "builtin":
         sample = _topped_up(sample, retrain)
 
-    start = fit_builtin(
-        sample,
-        kept or pretrained(DEFAULT_ENCODER if plan.encoder == "fast" else plan.encoder, runtime),
-        runtime,
-    )
+    start = fit_builtin(sample, _starting_encoder(retrain, in_use), runtime)
     if active is None and plan.kind != "builtin":
         _register_first(step, start, sample)
-    if plan.encoder == "fast" and kept is None:
+    if plan.encoder == "fast" and not plan.keeps_encoder:
         tuning = None if plan.kind == "builtin" else (retrain.labels, retrain.split)
         start = with_fast_encoder(start, sample, runtime, tuning)
     if plan.kind == "builtin":
@@ -45,8 +46,9 @@ def fit(step: Step) -> None:
     if plan.encoder_is_open:
         start = suited_to_language(retrain, start, sample)
     curve = None
-    if plan.kind == "stack":
-        supervision = retrain.supervision(TUNING_SHARE)
+    if plan.trains_networks:
+        _refuse_if_too_large(start.encoder, runtime)
+        supervision = retrain.supervision(plan.encoder_share)
         start, curve = fine_tuned(start, retrain.labels, retrain.split, runtime, supervision)
     artifact = start.to_bytes()
     with step.finish() as conn:
@@ -55,6 +57,23 @@ def fit(step: Step) -> None:
         )
         step.then(conn, "retrain.encode")
     return None
+
+
+def _starting_encoder(retrain: Retrain, in_use: Encoder | None) -> Encoder:
+    if in_use is not None:
+        return in_use if retrain.plan.keeps_encoder else replace(as_transformer(in_use), tuned=b"")
+    name = retrain.plan.encoder
+    return pretrained(DEFAULT_ENCODER if name == "fast" else name, retrain.runtime)
+
+
+def _refuse_if_too_large(encoder: Encoder, runtime: Runtime) -> None:
+    weights = as_transformer(encoder).network(runtime).weights
+    size = sum(array.size for name, array in weights.items() if name.startswith("encoder."))
+    if size > _MOST_WEIGHTS_TO_TRAIN:
+        raise Refused(
+            f"the layers of {encoder.name} have {size:,} weights, and `stack` trains at most"
+            f" {_MOST_WEIGHTS_TO_TRAIN:,}: choose a smaller encoder, or --model xgboost"
+        )
 
 
 def _topped_up(sample: list[str], retrain: Retrain) -> list[str]:
@@ -67,18 +86,9 @@ def _topped_up(sample: list[str], retrain: Retrain) -> list[str]:
 
 def _register_first(step: Step, start: Model, sample: list[str]) -> None:
     """The model that a first run would have made: the gate compares with it, and a rollback returns to it."""
-    runtime = step.settings.runtime()
-    first = (
-        start
-        if start.encoder.name == DEFAULT_ENCODER
-        else fit_builtin(sample, pretrained(DEFAULT_ENCODER, runtime), runtime)
-    )
-    with step.checkpoint() as conn:
-        collections.lock(conn, step.collection_id)
-        if registry.find(conn, step.collection_id) is None:
-            verdict = "the first model: it needs no labels"
-            version = versions.register(conn, step.collection_id, first, verdict, {"texts": len(sample)})
-            registry.activate(conn, version, activated_by(step))
+    is_default = start.encoder.name == DEFAULT_ENCODER
+    first = start if is_default else versions.unregistered(sample, step.settings)
+    versions.replace_label_free(step, None, first, len(sample), activated_by(step))
 
 
 def _activate_label_free(retrain: Retrain, model: Model, texts: int) -> None:

@@ -1,6 +1,7 @@
 """Compares the challenger with the active model, registers it, and activates it if it is better."""
 
 import json
+from dataclasses import asdict
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ def gate(step: Step) -> None:
     model, notes = trial.model, json.loads(retrain.staged("notes"))
     warning = notes.pop("warning")
     details, record = summarise(trial, contest, learnt)
-    details |= {"job_id": step.job.id, "compared_with": compared.version}
+    details |= {"job_id": step.job.id, "compared_with": compared.version, "plan": asdict(retrain.plan)}
     if model.kind != "builtin":
         details |= notes
         verdict = f"{verdict}. {warning}" if warning else verdict

@@ -1,4 +1,4 @@
-"""Gives a collection that is not in English the multilingual encoder, where its labels show that it helps."""
+"""Gives a collection that is not in English the multilingual encoder, where that can help."""
 
 import logging
 
@@ -9,6 +9,7 @@ from models.language import FOREIGN, SYLLABIC, language_of
 from models.model import Model, fit_builtin
 from models.runtime import EncoderUnavailable
 from models.training.splits import TooFewLabels
+from worker.jobs.retrain.source import StoredSource
 from worker.jobs.retrain.state import Retrain
 
 log = logging.getLogger(__name__)
@@ -25,14 +26,11 @@ def suited_to_language(retrain: Retrain, start: Model, sample: list[str]) -> Mod
         return start
     try:
         multilingual = fit_builtin(sample, pretrained("multilingual", retrain.runtime), retrain.runtime)
-        if retrain.plan.kind == "stack":
+        if retrain.plan.trains_networks:
             return multilingual  # The English encoder is not asked about such texts, so tuning it is idle.
+        course = retrain.course_with(StoredSource(retrain.step, retrain.labels, sampled=True))
         settings, supervision = retrain.step.settings.training, retrain.supervision(_TRIAL_SHARE)
-        return (
-            multilingual
-            if retrain.course.starts_better(multilingual, start, settings, supervision)
-            else start
-        )
+        return multilingual if course.starts_better(multilingual, start, settings, supervision) else start
     except (EncoderUnavailable, TooFewLabels) as obstacle:
         log.warning("The multilingual encoder was not tried: %s", obstacle)
         return start

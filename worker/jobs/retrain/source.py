@@ -19,7 +19,9 @@ _MOST_UNLABELLED_TO_ENCODE = 100_000
 
 
 class StoredSource:
-    def __init__(self, step: Step, label_set: LabelSet) -> None:
+    def __init__(self, step: Step, label_set: LabelSet, sampled: bool) -> None:
+        """`sampled` leaves out even stored vectors beyond the sample, so that two encoders meet one crowd."""
+        self._sampled = sampled
         self._step, self._labels, self._runtime = step, label_set, step.settings.runtime()
         self._stocks: dict[tuple[str, ...], Stock | None] = {}
 
@@ -44,7 +46,9 @@ class StoredSource:
                         key_set(labels.text_hashes(conn, self._step.collection_id, *span)), hashes[part]
                     )
                     made = records(key=hashes[part], vector=vectors[part])
-                    self._keep(conn, labels.VECTORS, model, made[live], versions[live])
+                    self._segments(conn).add_vectors(
+                        labels.VECTORS, model.vector_versions, made[live], versions[live]
+                    )
         return vectors
 
     def stock(self, model: Model) -> Stock | None:
@@ -82,8 +86,10 @@ class StoredSource:
                 live = contains(
                     key_set(items.live_keys(conn, self._step.collection_id, keys[part])), keys[part]
                 )
-                self._keep(conn, VECTORS, model, rows[live], versions[live])
-        keys, scopes, vectors = (column[wanted | found] for column in (keys, scopes, vectors))
+                self._segments(conn).add_vectors(VECTORS, model.vector_versions, rows[live], versions[live])
+        keys, scopes, vectors = (
+            column[wanted if self._sampled else wanted | found] for column in (keys, scopes, vectors)
+        )
         return Stock(keys ^ scopes, scopes, vectors, lambda rows: self._texts(keys[rows]))
 
     def _texts(self, keys: np.ndarray) -> list[str]:
@@ -97,12 +103,6 @@ class StoredSource:
         with self._step.store.read() as conn:
             segments = self._segments(conn)
             return vectors, segments.look_up(segments.of(kind, model.vector_versions), keys, vector=vectors)
-
-    def _keep(
-        self, conn: sa.Connection, kind: str, model: Model, rows: np.ndarray, versions: np.ndarray
-    ) -> None:
-        for number, version in enumerate(model.vector_versions):
-            self._segments(conn).add(kind, version, rows[versions == number])
 
     def _in_parts(self, places: np.ndarray) -> Iterator[np.ndarray]:
         for start in range(0, len(places), SEGMENT_ROWS):

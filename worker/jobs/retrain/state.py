@@ -1,7 +1,7 @@
 """What the steps of a retrain hand to one another, and what earlier retrains have left."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from models.training.record import Record
 from models.training.splits import NO_TEXTS, Split
 from worker import versions
 from worker.arrays import from_bytes, to_bytes
+from worker.jobs.retrain.choice import Plan
 from worker.jobs.retrain.source import StoredSource
 from worker.step import Step
 
@@ -23,26 +24,15 @@ if TYPE_CHECKING:
     from models.training.course import Course
 
 
-@dataclass(frozen=True)
-class Plan:
-    kind: str  # "builtin" if there are no labels to learn from.
-    encoder: str
-    keeps_encoder: bool  # The active one serves as it is.
-    changes_encoder: bool  # A person asked for another, which the gate may not veto.
-    encoder_is_open: bool  # Nobody chose it, so the language of the labels may.
-    minutes: float
-    newest_label: int
-
-    def staged(self, labelled: tuple[LabelSet, Split] | None) -> dict[str, bytes]:
-        files = {"plan": json.dumps(asdict(self)).encode()}
-        if labelled is not None:
-            files |= {"labels": labelled[0].to_bytes(), "split": to_bytes(np.array(labelled[1], np.int64))}
-        return files
-
-
 class Retrain:
     def __init__(self, step: Step) -> None:
         self.step, self.runtime = step, step.settings.runtime()
+
+    def pin(self, conn: sa.Connection, plan: Plan, labelled: tuple[LabelSet, Split] | None) -> None:
+        files = {"plan": json.dumps(asdict(plan)).encode()}
+        if labelled is not None:
+            files |= {"labels": labelled[0].to_bytes(), "split": to_bytes(np.array(labelled[1], np.int64))}
+        self.stage(conn, files)
 
     def stage(self, conn: sa.Connection, files: dict[str, bytes]) -> None:
         for name, data in files.items():
@@ -84,7 +74,8 @@ class Retrain:
 
     @cached_property
     def source(self) -> StoredSource:
-        return StoredSource(self.step, self.labels)
+        same_encoder = self.start.encoder.digest == self.active[1].encoder.digest
+        return StoredSource(self.step, self.labels, sampled=not same_encoder)
 
     @cached_property
     def active(self) -> tuple[sa.Row, Model]:
@@ -95,12 +86,15 @@ class Retrain:
 
     @cached_property
     def course(self) -> "Course":
+        return self.course_with(self.source)
+
+    def course_with(self, source: StoredSource) -> "Course":
         from models.training.course import Course
 
         with self.step.store.read() as conn:
             reviewed = self.labels.reviewed.any()
             published = labels.published_probabilities(conn, self.step.collection_id) if reviewed else []
-        return Course(self.labels, self.split, self.source, self.runtime, self.active[1], np.array(published))
+        return Course(self.labels, self.split, source, self.runtime, self.active[1], np.array(published))
 
 
 def learnt_texts(conn: sa.Connection, collection_id: int) -> np.ndarray:
@@ -110,10 +104,12 @@ def learnt_texts(conn: sa.Connection, collection_id: int) -> np.ndarray:
 
 
 def tuned_texts(conn: sa.Connection, version: sa.Row | None) -> np.ndarray:
-    """Those that a version's encoder was tuned on, perhaps for an earlier version."""
+    """Those that a version's networks were trained on, perhaps for an earlier version."""
     if version is None:
         return NO_TEXTS
-    digest = version.details.get("encoder_digest") or versions.load(conn, version).encoder.digest
+    if "labels" in version.details:
+        return _record(conn, version).tuned
+    digest = versions.load(conn, version).encoder.digest
     for other in registry.every(conn, version.collection_id):
         if other.details.get("encoder_digest") == digest:
             return _record(conn, other).tuned

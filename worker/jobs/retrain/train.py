@@ -7,7 +7,6 @@ import numpy as np
 from models.training.record import TUNING
 from models.training.splits import TooFewLabels
 from worker.arrays import to_bytes
-from worker.jobs.retrain.fit import TUNING_SHARE
 from worker.jobs.retrain.outcome import give_up
 from worker.jobs.retrain.state import Retrain
 from worker.step import Step
@@ -15,8 +14,8 @@ from worker.step import Step
 
 def encode(step: Step) -> None:
     retrain = Retrain(step)
-    # Of all kinds, only a `stack` goes on to learn from the texts that its encoder was tuned on.
-    needed = (retrain.split.part != TUNING) | (retrain.plan.kind == "stack")
+    # Only a cross-encoder goes on to learn from the texts that the encoder was tuned on.
+    needed = (retrain.split.part != TUNING) | retrain.plan.trains_networks
     retrain.source.vectors(retrain.start, np.flatnonzero(needed))
     with step.finish() as conn:
         step.then(conn, "retrain.train")
@@ -25,9 +24,9 @@ def encode(step: Step) -> None:
 def train(step: Step) -> None:
     retrain = Retrain(step)
     plan, settings = retrain.plan, step.settings.training
-    supervision = retrain.supervision(1 - TUNING_SHARE if plan.kind == "stack" else 1)
+    supervision = retrain.supervision(1 - plan.encoder_share)
     try:
-        trained = retrain.course.train(retrain.start, plan.kind, settings, supervision)
+        trained = retrain.course.train(retrain.start, plan.kind, settings, supervision, plan.trains_networks)
     except TooFewLabels as shortage:
         return give_up(step, str(shortage), plan.newest_label)
 

@@ -1,0 +1,89 @@
+"""What a retrain makes: from what was asked for, the labels, the budget, and what earlier retrains tried."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from models.encoders.names import DEFAULT_ENCODER
+from worker.errors import Refused
+
+# Fewer labels do more for the scorer than for an encoder.
+_LABELS_TO_TUNE_FAST = 5_000
+_LABELS_FOR_STACK, _MINUTES_FOR_STACK = 20_000, 60
+# What is costly is done again, unasked, only once the labels have grown by these factors.
+_GROWTH_FOR_NETWORKS, _GROWTH_FOR_ENCODER_TRIAL = 1.25, 2
+_ENCODER_SHARE = 0.33  # Of the budget of a `stack`. Its cross-encoder and trees have the rest.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A version's details keep it."""
+
+    kind: str  # "builtin" if there are no labels to learn from.
+    encoder: str
+    encoder_was_asked: bool
+    keeps_encoder: bool  # The active one serves as it is, and so does a stack's cross-encoder.
+    changes_encoder: bool  # A person asked for another, which the gate may not veto.
+    encoder_is_open: bool  # Nobody chose it, so the language of the labels may.
+    minutes: float
+    labels: int
+    newest_label: int
+
+    @property
+    def trains_networks(self) -> bool:
+        return self.kind == "stack" and not self.keeps_encoder
+
+    @property
+    def tunes_encoder(self) -> bool:
+        fits_fast = self.encoder == "fast" and not self.keeps_encoder
+        return self.trains_networks or (fits_fast and self.labels >= _LABELS_TO_TUNE_FAST)
+
+    @property
+    def encoder_share(self) -> float:
+        return _ENCODER_SHARE if self.trains_networks else 0
+
+
+def choose(
+    params: dict[str, Any],
+    minutes: float,
+    labels: int,
+    newest_label: int,
+    versions: Sequence[sa.Row],
+    encoders_used: Collection[str],
+) -> Plan:
+    asked_kind, asked_encoder = params.get("model"), params.get("encoder")
+    active = next((version for version in versions if version.active), None)
+    earlier = [Plan(**version.details["plan"]) for version in versions if "plan" in version.details]
+    in_use = active.encoder if active else DEFAULT_ENCODER
+    encoder = asked_encoder or in_use
+
+    justified = labels >= _LABELS_FOR_STACK and minutes >= _MINUTES_FOR_STACK and encoder != "fast"
+    due = all(labels >= _GROWTH_FOR_NETWORKS * plan.labels for plan in earlier if plan.trains_networks)
+    networks = asked_kind == "stack" or bool(not asked_kind and params.get("automatic") and justified and due)
+    if networks and encoder == "fast":
+        raise Refused("`stack` fine-tunes a transformer, which `fast` is not: add --encoder accurate")
+    keeps_encoder = active is not None and asked_encoder is None and not networks
+    keeps_stack = keeps_encoder and active is not None and active.kind == "stack"
+    kind = asked_kind or ("stack" if networks or keeps_stack else "xgboost")
+
+    # To return to the default from another encoder is a choice too.
+    chosen = asked_encoder or any(plan.encoder_was_asked for plan in earlier)
+    unchosen = (
+        not chosen and set(encoders_used) <= {DEFAULT_ENCODER} and not (kind == "stack" and keeps_encoder)
+    )
+    untried = all(
+        labels >= _GROWTH_FOR_ENCODER_TRIAL * plan.labels for plan in earlier if plan.encoder_is_open
+    )
+    return Plan(
+        kind=kind,
+        encoder=encoder,
+        encoder_was_asked=asked_encoder is not None,
+        keeps_encoder=keeps_encoder,
+        changes_encoder=encoder != in_use,
+        encoder_is_open=unchosen and (networks or untried),
+        minutes=minutes,
+        labels=labels,
+        newest_label=newest_label,
+    )
