@@ -1,6 +1,7 @@
 """Judged pairs. A label keeps the texts that were judged, the one with the lower hash on the left."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import sqlalchemy as sa
 
 from db import segments
 from db.bulk import among, insert_rows, stored_time
-from db.schema import flags, items, labels, possibles
+from db.schema import labels
 from db.store import now
 
 VECTORS = "label vectors"  # The kind of segment that holds labelled texts' vectors, by text hash.
@@ -82,6 +83,15 @@ def count_about(
     return _count(conn, _about(conn, collection_id, external_ids, text_hashes))
 
 
+def name_items(conn: sa.Connection, collection_id: int, id_of_hash: dict[int, str]) -> None:
+    """Labels that came as texts learn their item's id, so that a purge still finds them once it is gone."""
+    for text, item in (labels.c.left_hash, labels.c.left_item), (labels.c.right_hash, labels.c.right_item):
+        unnamed = (labels.c.collection_id == collection_id) & item.is_(None) & among(conn, text, id_of_hash)
+        found = conn.execute(sa.select(labels.c.id, text).where(unnamed))
+        if changes := [{"label": label, item.name: id_of_hash[key]} for label, key in found]:
+            conn.execute(labels.update().where(labels.c.id == sa.bindparam("label")), changes)
+
+
 def purge(
     conn: sa.Connection, collection_id: int, external_ids: Iterable[str], text_hashes: Iterable[int]
 ) -> int:
@@ -97,14 +107,6 @@ def purge(
     return len(removed)
 
 
-def published_probabilities(conn: sa.Connection, collection_id: int) -> Sequence[float]:
-    """Of the flags and possible duplicates: the pairs that reviewers are given a choice of."""
-    own = items.c.collection_id == collection_id
-    flagged = sa.select(flags.c.probability).join(items).where(own, flags.c.cluster_id.is_not(None))
-    possible = sa.select(possibles.c.probability).join(items, items.c.id == possibles.c.item_id).where(own)
-    return conn.scalars(sa.union_all(flagged, possible)).all()
-
-
 def _about(
     conn: sa.Connection, collection_id: int, external_ids: Iterable[str], text_hashes: Iterable[int]
 ) -> sa.ColumnElement[bool]:
@@ -117,3 +119,25 @@ def _about(
 
 def _count(conn: sa.Connection, chosen: sa.ColumnElement[bool]) -> int:
     return conn.execute(sa.select(sa.func.count()).select_from(labels).where(chosen)).scalar_one()
+
+
+def on_pair(conn: sa.Connection, collection_id: int, one_hash: int, other_hash: int) -> sa.Row | None:
+    low, high = sorted((one_hash, other_hash))
+    pair = (labels.c.left_hash == low) & (labels.c.right_hash == high)
+    return conn.execute(labels.select().where(labels.c.collection_id == collection_id, pair)).first()
+
+
+def scan(conn: sa.Connection, collection_id: int) -> sa.Result:
+    query = sa.select(labels.c.left_hash, labels.c.right_hash, labels.c.is_duplicate).where(
+        labels.c.collection_id == collection_id
+    )
+    return conn.execute(query.execution_options(yield_per=2_000))
+
+
+def count_since(
+    conn: sa.Connection, collection_id: int, origins: Sequence[str], moment: datetime | None
+) -> int:
+    chosen = [labels.c.collection_id == collection_id, labels.c.origin.in_(origins)]
+    if moment is not None:
+        chosen.append(labels.c.labelled_at > moment)
+    return _count(conn, sa.and_(*chosen))

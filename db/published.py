@@ -93,3 +93,11 @@ def members(
     return conn.execute(
         query.order_by(flags.c.probability, flags.c.item_id).offset(offset).limit(limit)
     ).all()
+
+
+def probabilities(conn: sa.Connection, collection_id: int) -> Sequence[float]:
+    """Of the flags and possible duplicates: the pairs that reviewers are given a choice of."""
+    own = items.c.collection_id == collection_id
+    flagged = sa.select(flags.c.probability).join(items).where(own, flags.c.cluster_id.is_not(None))
+    possible = sa.select(possibles.c.probability).join(items, items.c.id == possibles.c.item_id).where(own)
+    return conn.scalars(sa.union_all(flagged, possible)).all()

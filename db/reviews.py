@@ -1,12 +1,11 @@
 """The record of what reviewers answered, and of how each pair came before them."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from db.schema import items, labels, reviews, verdicts
+from db.schema import reviews
 from db.store import now
 
 
@@ -48,36 +47,3 @@ def answers(
     query = sa.select(reviews.c.probability, reviews.c.is_duplicate).where(reviews.c.origin.in_(origins))
     own = (reviews.c.collection_id == collection_id) & (reviews.c.model_version == model_version)
     return conn.execute(query.where(own)).all()
-
-
-def verdict_on(conn: sa.Connection, item_id: int, other_id: int) -> bool | None:
-    pair = (verdicts.c.item_id == item_id) & (verdicts.c.other_id == other_id)
-    return conn.scalar(sa.select(verdicts.c.is_duplicate).where(pair))
-
-
-def copies_with(conn: sa.Connection, item: sa.Row, other_id: int, verdict: bool | None) -> list[int]:
-    """The items with this one's text that have that verdict, or none, against the other item."""
-    judged = (verdicts.c.item_id == items.c.id) & (verdicts.c.other_id == other_id)
-    query = sa.select(items.c.id).outerjoin(verdicts, judged).where(verdicts.c.is_duplicate == verdict)
-    same_text = (items.c.text_key == item.text_key) & (items.c.collection_id == item.collection_id)
-    return list(conn.scalars(query.where(same_text)))
-
-
-def label_on(conn: sa.Connection, collection_id: int, one_hash: int, other_hash: int) -> sa.Row | None:
-    low, high = sorted((one_hash, other_hash))
-    pair = (labels.c.left_hash == low) & (labels.c.right_hash == high)
-    return conn.execute(labels.select().where(labels.c.collection_id == collection_id, pair)).first()
-
-
-def labelled_hashes(conn: sa.Connection, collection_id: int) -> sa.Result:
-    query = sa.select(labels.c.left_hash, labels.c.right_hash).where(labels.c.collection_id == collection_id)
-    return conn.execute(query.execution_options(yield_per=2_000))
-
-
-def labels_since(
-    conn: sa.Connection, collection_id: int, origins: Sequence[str], moment: datetime | None
-) -> int:
-    chosen = [labels.c.collection_id == collection_id, labels.c.origin.in_(origins)]
-    if moment is not None:
-        chosen.append(labels.c.labelled_at > moment)
-    return conn.scalar(sa.select(sa.func.count()).where(*chosen)) or 0

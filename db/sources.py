@@ -30,6 +30,15 @@ def clear_rejects(
     return conn.execute(query).rowcount
 
 
+def clear_repeated_rejects(
+    conn: sa.Connection, collection_id: int, source: str, job_id: int, excerpts: Iterable[str]
+) -> None:
+    """Earlier jobs' rejects of these rows, which have no id to be known by."""
+    own = (rejects.c.collection_id == collection_id) & (rejects.c.source == source)
+    earlier = rejects.c.external_id.is_(None) & rejects.c.job_id.is_distinct_from(job_id)
+    conn.execute(rejects.delete().where(own, earlier, among(conn, rejects.c.excerpt, excerpts)))
+
+
 def _of(collection_id: int, source: str) -> sa.ColumnElement[bool]:
     return (watermarks.c.collection_id == collection_id) & (watermarks.c.source == source)
 

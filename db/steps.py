@@ -11,7 +11,7 @@ from db.schema import jobs, steps
 from db.store import now
 
 # A job starts after the earlier jobs of its own kind, and of these kinds, in its collection.
-WAITS_FOR = {"dedup": ("ingest", "labels"), "labels": ("ingest",), "retrain": ("ingest", "labels")}
+WAITS_FOR = {"dedup": ("ingest",), "retrain": ("ingest",)}
 
 Kinds = str | Sequence[str] | None
 

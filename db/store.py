@@ -89,6 +89,8 @@ def _engine(address: str, idle_seconds: float) -> sa.Engine:
         url = sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):
         raise BadAddress("the database URL is not of the form postgresql://... or sqlite:///...") from None
+    if "@" in (url.host or ""):  # The rest of the password would be shown as the host.
+        raise BadAddress("the password in the database URL has an @: write it as %40")
     # Parameters hold users' texts, which would reach logs and job rows through error messages.
     if url.get_backend_name() == "sqlite":
         arguments = {"timeout": SQLITE_BUSY_SECONDS, "isolation_level": None}

@@ -45,3 +45,16 @@ def between_texts(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
         )
     )
     return conn.execute(query).all()
+
+
+def on_pair(conn: sa.Connection, item_id: int, other_id: int) -> bool | None:
+    pair = (verdicts.c.item_id == item_id) & (verdicts.c.other_id == other_id)
+    return conn.scalar(sa.select(verdicts.c.is_duplicate).where(pair))
+
+
+def copies_with(conn: sa.Connection, item: sa.Row, other_id: int, verdict: bool | None) -> list[int]:
+    """The items with this one's text that have that verdict, or none, against the other item."""
+    judged = (verdicts.c.item_id == items.c.id) & (verdicts.c.other_id == other_id)
+    query = sa.select(items.c.id).outerjoin(verdicts, judged).where(verdicts.c.is_duplicate == verdict)
+    same_text = (items.c.text_key == item.text_key) & (items.c.collection_id == item.collection_id)
+    return list(conn.scalars(query.where(same_text)))

@@ -12,11 +12,11 @@ from typing import Any, TextIO
 
 import pyarrow as pa
 
+from dupwatch.terminal import harmless
 from worker.errors import Refused
 
 Batches = Iterable[pa.RecordBatch]
 FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)([\t\r]|\s*[=+\-@＝＋－＠])")  # a signed number is none
-TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 SHEET_ROWS = 1_048_576
 CELL_UNITS = 32_767  # of UTF-16, of which a character takes one or two
 PART_CHARACTERS = 16_000
@@ -51,11 +51,11 @@ def write_csv(stream: TextIO, schema: pa.Schema, batches: Batches) -> int:
     """A text that a spreadsheet would run gets an apostrophe before it."""
     terminal = stream.isatty()
 
-    def harmless(value: Any) -> Any:
+    def inert(value: Any) -> Any:
         if not isinstance(value, str):
             return value
         if terminal:
-            value = TERMINAL_CONTROLS.sub("\ufffd", value)
+            value = harmless(value)
         return f"'{value}" if FORMULA.match(value) else value
 
     # The writer quotes a lone carriage return only if its own line end has one.
@@ -63,7 +63,7 @@ def write_csv(stream: TextIO, schema: pa.Schema, batches: Batches) -> int:
     writer.writerow(schema.names)
     count = 0
     for row in _rows(batches):
-        writer.writerow(map(harmless, row))
+        writer.writerow(map(inert, row))
         count += 1
     return count
 

@@ -9,6 +9,8 @@ from cronsim import CronSim
 from worker.schedule_settings import NIGHTLY, OFF, Source
 from worker.settings import Settings
 
+_IDENTITY = {"path", "url", "query", "sheet", "source", "snapshot", "updated_column"}
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -23,7 +25,7 @@ class Schedule:
         """What its jobs show as `requested_by`. A source keeps its name when others are added."""
         if self.source is None:
             return "schedule"
-        identity = repr((str(self.source.path), self.source.url, self.source.query, self.source.sheet))
+        identity = self.source.model_dump_json(include=_IDENTITY)
         return f"schedule {hashlib.sha256(identity.encode()).hexdigest()[:8]}"
 
     @property

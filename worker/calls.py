@@ -52,7 +52,8 @@ def submit_call(
 ) -> None:
     """The task's id is the job's slot, so a message delivered twice makes one job."""
     arguments = dict(kwargs)
-    collection = str(arguments.pop("collection", "default"))
+    named = arguments.pop("collection", None)
+    collection = "default" if named is None else str(named)
     slot = f"task/{uuid.uuid5(uuid.NAMESPACE_OID, str(task_id))}"  # an id may be too long for an index
     with refusal_recorded(store, settings, collection, kind, BY, slot):
         if job_id := _submit(store, collection, kind, args, arguments, slot):

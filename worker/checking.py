@@ -18,7 +18,7 @@ from worker.flagging import DECIMALS, IDENTICAL
 from worker.graph import embed_texts
 from worker.indexing import Part, read_part, vector_segments
 from worker.keys import join_text, scope_key, text_key
-from worker.reading.values import BadValue, as_text, is_blank
+from worker.reading.values import BadValue, as_scope, as_text, is_blank
 from worker.segments import Segments
 from worker.settings import Settings
 
@@ -88,7 +88,7 @@ class Checker:
 
     def check(self, text: str, scope: str = "", limit: int = 10) -> list[Match]:
         """The likeliest duplicates first."""
-        text = _checked(text)
+        text, scope = _checked(text, scope)
         if self._snapshot is None:
             self.refresh()
         if (snapshot := self._snapshot) is None:
@@ -119,7 +119,9 @@ class Checker:
             ]
             described = reports.describe_items(conn, [row.id for row in found])
 
-        threshold = self._settings.threshold_of(self._name) or model.threshold
+        threshold = (
+            self._settings.threshold_of(self._name) or collection.published_threshold or model.threshold
+        )
         own_key = text_key(scope, text)
         matches = []
         for item_id, key in found:
@@ -158,14 +160,15 @@ def _same_publication(old: sa.Row, new: sa.Row) -> bool:
     return same_run and new.published_version is not None
 
 
-def _checked(text: str) -> str:
+def _checked(text: str, scope: str) -> tuple[str, str]:
+    """As an ingest would store them."""
     try:
-        text = as_text(text)
+        text, scope = as_text(text), as_scope(scope)
     except BadValue as fault:
         raise Refused(f"cannot check this text: {fault}") from None
     if is_blank(text):
         raise Refused("the text to check is blank")
-    return text
+    return text, scope
 
 
 def _nearest(part: Part, vector: np.ndarray, scope: str, count: int) -> np.ndarray:

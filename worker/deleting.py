@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from db import collections, items, job_data, jobs, labels, sources
 from worker import staging
-from worker.keys import hash_of_key
+from worker.keys import hash_of_item
 from worker.reading.arrays import arrow_array
 from worker.repair import erase_unused_vectors, withdraw
 from worker.settings import Settings
@@ -23,7 +23,7 @@ def delete_items(
     """Also removes the ids from rejected rows and from input that waits to be loaded."""
     collections.lock(conn, collection_id)
     rows = items.by_external_ids(conn, collection_id, external_ids)
-    about = (conn, collection_id, list(external_ids), [hash_of_key(row.text_key, row.scope) for row in rows])
+    about = (conn, collection_id, list(external_ids), list(map(hash_of_item, rows)))
     result = {
         "deleted": len(rows),
         "not_found": sorted(set(external_ids) - {row.external_id for row in rows}),

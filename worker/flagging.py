@@ -9,6 +9,7 @@ from db import clusters
 from worker.succession import Change, Succession
 
 IDENTICAL = "identical text"
+BY_LABEL = "labelled as duplicates; "  # Opens the reason of a flag that is under the threshold.
 DECIMALS = 4
 
 

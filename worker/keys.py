@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from hashlib import blake2b
+from typing import Any
 
 from models.text import fold
 
@@ -22,6 +23,10 @@ def scope_key(scope: str) -> int:
 def text_key(scope: str, text: str) -> int:
     """A text within its scope."""
     return text_hash(text) ^ scope_key(scope)
+
+
+def hash_of_item(item: Any) -> int:
+    return hash_of_key(item.text_key, item.scope)
 
 
 def hash_of_key(key: int, scope: str) -> int:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from db import collections, items, labels
 from worker import verdicts
-from worker.keys import hash_of_key, join_text, scope_key, text_hash
+from worker.keys import hash_of_item, hash_of_key, join_text, scope_key, text_hash
 from worker.origins import REVIEWED
 
 _MOST_LOOKUPS = 500_000  # Beyond this, reading all items is quicker.
@@ -93,7 +93,7 @@ def withdraw(conn: sa.Connection, collection_id: int, one_id: str, other_id: str
     pair = items.by_external_ids(conn, collection_id, [one_id, other_id])
     if len(pair) < 2:
         return False
-    low, high = sorted(map(_hash_of_item, pair))
+    low, high = sorted(map(hash_of_item, pair))
     own = [
         row.id
         for row in labels.starting_with(conn, collection_id, [low])
@@ -119,13 +119,9 @@ def stored_copies(
     return dict(copies)
 
 
-def _hash_of_item(item: sa.Row) -> int:
-    return hash_of_key(item.text_key, item.scope)
-
-
 def _of_items(one: sa.Row, other: sa.Row, same: bool) -> Label:
     texts = join_text(one.title, one.body), join_text(other.title, other.body)
-    return Label(_hash_of_item(one), _hash_of_item(other), one.external_id, other.external_id, *texts, same)
+    return Label(hash_of_item(one), hash_of_item(other), one.external_id, other.external_id, *texts, same)
 
 
 def _vote(given: list[Label], sides: list[tuple[Any, ...]], tally: Tally) -> list[Label]:

@@ -7,9 +7,10 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
-from db import clusters, collections, items, possibles, registry, verdicts
+from db import clusters, collections, items, labels, possibles, registry, verdicts
 from worker.arrays import key_set, locate
-from worker.flagging import DECIMALS, IDENTICAL, Pair, replace_clusters
+from worker.flagging import BY_LABEL, DECIMALS, IDENTICAL, Pair, replace_clusters
+from worker.keys import hash_of_item
 from worker.segments import GRAPH, VECTORS, Segments
 from worker.settings import Settings
 
@@ -19,6 +20,8 @@ MOST_ROUNDS = 4
 def withdraw(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row]) -> None:
     """Take items out of everything published, before their texts are replaced or deleted."""
     ids = [row.id for row in rows]
+    if rows:
+        labels.name_items(conn, collection_id, {hash_of_item(row): row.external_id for row in rows})
     collections.note_change(
         conn, collection_id, [*(row.text_key for row in rows), *possibles.texts_pointing_at(conn, ids)]
     )
@@ -90,9 +93,10 @@ def repair(
             else:
                 unscored.append(pair)
         for pair in _scored(conn, settings, collection, unscored) if unscored else ():
-            is_confirmed = (pair.text_key, pair.canonical_id) in confirmed
-            if is_confirmed or pair.probability >= collection.published_threshold:
+            if pair.probability >= collection.published_threshold:
                 new.append(pair)
+            elif (pair.text_key, pair.canonical_id) in confirmed:
+                new.append(pair._replace(reason=BY_LABEL + pair.reason))
         placed = {pair.item_id for pair in new} | {canonical.id for canonical in canonicals.values()}
         waiting = [item for item in waiting if item.id not in placed]
     replace_clusters(conn, collection_id, old, new, collection.published_version, run_id=None)

@@ -46,3 +46,12 @@ def _progress(conn: sa.Connection, job: sa.Row, rows: Sequence[sa.Row]) -> str:
     if current is None:
         return "finishing"
     return f"{STEPS[current[0].kind].title} {sum(row.progress for row in current) / len(current):.0%}"
+
+
+def latest_jobs(
+    conn: sa.Connection, collection_id: int, kind: str | None, limit: int
+) -> list[dict[str, Any]]:
+    """Running jobs come first, however many were queued after them."""
+    running = jobs.recent(conn, collection_id, kind, ["running"])
+    latest = {job.id: job for job in (*running, *jobs.recent(conn, collection_id, kind, limit=limit))}
+    return [job_report(conn, job) for job in latest.values()]

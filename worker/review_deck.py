@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from db import collections, items, published, reviews
+from db import collections, items, labels, published, reviews
 from models.lookalikes import POSSIBLE_SHARE
 from models.teaching import expected_log_odds, teaching_order
 from worker.graph import read_links
@@ -54,7 +54,7 @@ def shuffle_deck(
     )
     unlikely, weight = _sample_unlikely(Segments(conn, settings, collection_id), threshold, random)
     pairs = np.concatenate([flags, possibles, unlikely])
-    places = _open_places(conn, collection_id, pairs["texts"])
+    places = _open_places(conn, collection_id, pairs["texts"], len(flags))
 
     answered = np.array(reviews.answers(conn, collection_id, (AUDIT, UNCERTAIN), version), float).reshape(
         -1, 2
@@ -74,11 +74,13 @@ def shuffle_deck(
     }
 
 
-def _open_places(conn: sa.Connection, collection_id: int, texts: np.ndarray) -> np.ndarray:
-    """The first place of each pair of different texts that has no label."""
-    labelled = np.fromiter((one ^ other for one, other in reviews.labelled_hashes(conn, collection_id)), "i8")
+def _open_places(conn: sa.Connection, collection_id: int, texts: np.ndarray, flags: int) -> np.ndarray:
+    """The first place of each pair of different texts that has no label, or is flagged against its label."""
+    rows = ((one ^ other, same) for one, other, same in labels.scan(conn, collection_id))
+    labelled = np.fromiter(rows, [("texts", "i8"), ("same", "?")])
     distinct, places = np.unique(texts, return_index=True)
-    return places[(distinct != 0) & ~np.isin(distinct, labelled)]
+    disputed = (places < flags) & np.isin(distinct, labelled["texts"][~labelled["same"]])
+    return places[(distinct != 0) & (disputed | ~np.isin(distinct, labelled["texts"]))]
 
 
 def _sample_unlikely(
@@ -96,7 +98,7 @@ def _sample_unlikely(
     links = read_links(segments, graph, segments.keys([chosen]))
     links = links[links["probability"] < threshold * POSSIBLE_SHARE]
     drawn = random.permutation(links)[:MOST_UNLIKELY]
-    stored = items.by_keys(segments.conn, segments.collection_id, np.r_[drawn["key"], drawn["other"]], 2**62)
+    stored = items.by_keys(segments.conn, segments.collection_id, np.r_[drawn["key"], drawn["other"]])
     ids = {key: item_id for item_id, key in reversed(stored)}
     rows = [
         (max(ids[key], ids[other]), min(ids[key], ids[other]), key ^ other, probability)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from db import items, published, reviews
+from db import items, published, verdicts
 from worker.origins import AUDIT, UNCERTAIN
 from worker.review_deck import Card, Deck, Pair
 from worker.reviewing import label_on
@@ -133,10 +133,12 @@ class ReviewQueue:
         item, other = (found[item_id] for item_id in card.pair)
         if item.text_key ^ other.text_key != card.texts or item.scope != other.scope:
             return None
-        if label_on(conn, item, other) or reviews.verdict_on(conn, *card.pair) is not None:
+        if verdicts.on_pair(conn, *card.pair) is not None:
             return None
-        listed = published.listing(conn, *card.pair)
-        if card.origin == AUDIT and not (listed and listed.standing == "flagged"):
+        listed, label = published.listing(conn, *card.pair), label_on(conn, item, other)
+        flagged = listed is not None and listed.standing == "flagged"
+        # A label outlives its verdict, as when an item is deleted and comes back.
+        if (label and (label.is_duplicate or not flagged)) or (card.origin == AUDIT and not flagged):
             return None
         if listed is None:
             return Question(card, item, other, "unlikely", UNLISTED)

@@ -1,13 +1,18 @@
-"""What a reviewer's answers do: they become labels and verdicts, and enough of them queue a retrain."""
+"""What a reviewer's answers do: they become labels and verdicts, which can be taken back."""
+
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from db import collections, items, jobs, published, reviews
+from db import collections, items, jobs, labels, published, reviews
+from db import verdicts as stored_verdicts
 from worker import labelling, verdicts
 from worker.errors import Refused
-from worker.keys import hash_of_key
+from worker.keys import hash_of_item
 from worker.origins import CLUSTER, REVIEWED
 from worker.review_deck import Card, Pair
+
+_HISTORY_SEARCHED = 50
 
 
 class Outdated(Refused):
@@ -20,9 +25,7 @@ def card_of(item: sa.Row, other: sa.Row, origin: str, scored: sa.Row) -> Card:
 
 
 def label_on(conn: sa.Connection, item: sa.Row, other: sa.Row) -> sa.Row | None:
-    return reviews.label_on(
-        conn, item.collection_id, *(hash_of_key(row.text_key, row.scope) for row in (item, other))
-    )
+    return labels.on_pair(conn, item.collection_id, hash_of_item(item), hash_of_item(other))
 
 
 def items_as_shown(conn: sa.Connection, collection_id: int, card: Card) -> list[sa.Row]:
@@ -38,7 +41,7 @@ def items_as_shown(conn: sa.Connection, collection_id: int, card: Card) -> list[
 def judge(conn: sa.Connection, collection_id: int, card: Card, is_duplicate: bool, reviewer: str) -> None:
     """The first verdict on a pair stands."""
     item, other = items_as_shown(conn, collection_id, card)
-    earlier = reviews.verdict_on(conn, *card.pair)
+    earlier = stored_verdicts.on_pair(conn, *card.pair)
     if earlier == is_duplicate:
         return
     if earlier is not None or not _record(conn, {card: item}, other, is_duplicate, card.origin, reviewer):
@@ -63,6 +66,24 @@ def confirm_cluster(conn: sa.Connection, collection_id: int, cluster: sa.Row, re
     _record(conn, members, canonical, True, CLUSTER, reviewer)
 
 
+def undoable(
+    conn: sa.Connection, collection_id: int, reviewer: str, limit: int
+) -> Sequence[tuple[sa.Row, ...]]:
+    """The reviewer's last verdicts, each with its two items, less those whose texts have changed since."""
+    latest = reviews.latest(conn, collection_id, reviewer, _HISTORY_SEARCHED)
+    found = items.rows_by_id(
+        conn, collection_id, {end for row in latest for end in (row.item_id, row.other_id)}
+    )
+    whole = [
+        (row, found[row.item_id], found[row.other_id])
+        for row in latest
+        if {row.item_id, row.other_id} <= found.keys()
+    ]
+    return [(row, item, other) for row, item, other in whole if item.text_key ^ other.text_key == row.texts][
+        :limit
+    ]
+
+
 def undo(conn: sa.Connection, collection_id: int, reviewer: str, review_id: int) -> Card | None:
     """Take back one of the reviewer's own verdicts."""
     collections.lock(conn, collection_id)
@@ -85,7 +106,7 @@ def verdicts_since_retrain(conn: sa.Connection, collection_id: int) -> int:
     """Counted from the last attempt, so that a retrain which gains nothing is not queued again at once."""
     attempts = jobs.recent(conn, collection_id, "retrain")
     since = next((job.queued_at for job in attempts if not job.refused), None)
-    return reviews.labels_since(conn, collection_id, REVIEWED, since)
+    return labels.count_since(conn, collection_id, REVIEWED, since)
 
 
 def _record(
@@ -102,7 +123,7 @@ def _record(
     rows = [
         {**pair._asdict(), "texts": texts, "probability": probability, "model_version": version}
         for pair, _, texts, probability, version in members
-        if not overruled or reviews.verdict_on(conn, *pair) == is_duplicate
+        if not overruled or stored_verdicts.on_pair(conn, *pair) == is_duplicate
     ]
     if rows:
         reviews.add(
@@ -117,7 +138,7 @@ def _record(
 
 
 def _withdraw(conn: sa.Connection, item: sa.Row, other: sa.Row, by: str) -> None:
-    verdict = reviews.verdict_on(conn, item.id, other.id)
+    verdict = stored_verdicts.on_pair(conn, item.id, other.id)
     lifted = [item.id]
     # The label on these two texts may be someone else's. Then only this one verdict is ours to lift.
     if labelling.withdraw(conn, item.collection_id, item.external_id, other.external_id, by):
@@ -127,4 +148,6 @@ def _withdraw(conn: sa.Connection, item: sa.Row, other: sa.Row, by: str) -> None
 
 def _copies_of(conn: sa.Connection, item: sa.Row, other: sa.Row, verdict: bool | None) -> list[int]:
     """The queue asks once about two texts, so the answer goes for the copies of the one that is flagged."""
-    return [] if item.text_key == other.text_key else reviews.copies_with(conn, item, other.id, verdict)
+    return (
+        [] if item.text_key == other.text_key else stored_verdicts.copies_with(conn, item, other.id, verdict)
+    )

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from worker.errors import Refused
-from worker.reading.options import ReadOptions
+from worker.reading.options import PASSWORD_PREFIX, ReadOptions
 
 OFF = "off"
 NIGHTLY = "0 2 * * *"
@@ -56,8 +56,7 @@ class Input(Reading):
     url: str | None = None
     query: str | None = None
     updated_column: str | None = None
-    # The prefix keeps a job from sending some other variable to a server of its choice.
-    password_variable: str = Field(default=ReadOptions.password_variable, pattern=r"^DUPWATCH_SOURCE_\w+$")
+    password_variable: str = Field(default=ReadOptions.password_variable, pattern=rf"^{PASSWORD_PREFIX}\w+$")
 
     def _choices(self) -> dict[str, Any]:
         return {"path": self.path, "url": self.url}
@@ -69,7 +68,7 @@ class Input(Reading):
         if (self.url is None) != (self.query is None) or (self.updated_column and self.url is None):
             raise ValueError("url and query go together, and updated_column needs them")
         if self.url is not None:
-            from worker.reading.sql import check_source_url
+            from worker.reading.source_url import check_source_url
 
             try:
                 check_source_url(self.url, self.options())

@@ -9,11 +9,16 @@ from worker.catalogue import FIRST_STEP
 from worker.errors import Refused
 
 MAX_NAME_LENGTH = 100
+SERVER = "server"  # Who asks for the jobs of the pages and the API. With no broker, it runs no others.
 NEVER_ACCEPTED = {"never_accepted": True}
 
 
+def is_collection_name(name: str) -> bool:
+    return bool(name.strip()) and len(name) <= MAX_NAME_LENGTH and name.isprintable()
+
+
 def ensure_collection(conn: sa.Connection, name: str) -> int:
-    if not name.strip() or len(name) > MAX_NAME_LENGTH or not name.isprintable():
+    if not is_collection_name(name):
         raise Refused(f"a collection's name must be 1 to {MAX_NAME_LENGTH} printable characters")
     return collections.ensure(conn, name)
 
@@ -40,7 +45,8 @@ def trigger(conn: sa.Connection, collection: str, kind: str, params: dict[str, A
     collections.lock(conn, collection_id)
     # Held, so that it cannot start on data that lacks what this transaction adds.
     for job in jobs.hold_queued(conn, collection_id, kind):
-        if _beyond_defaults(job.params) == _beyond_defaults(params):
+        will_run = by != SERVER or job.requested_by == SERVER
+        if will_run and _beyond_defaults(job.params) == _beyond_defaults(params):
             return job.id
     return submit(conn, collection, kind, params, by)
 
@@ -53,7 +59,8 @@ def record_refusal(
     conn: sa.Connection, collection: str, kind: str, reason: str, by: str, slot: str
 ) -> int | None:
     """A failed job that stands for a request which nobody was there to see refused."""
-    job_id = jobs.submit(conn, ensure_collection(conn, collection), kind, NEVER_ACCEPTED, by, slot)
+    home = ensure_collection(conn, collection if is_collection_name(collection) else "default")
+    job_id = jobs.submit(conn, home, kind, NEVER_ACCEPTED, by, slot)
     if job_id is not None:
         jobs.end(conn, job_id, "failed", error=reason, refused=True)
     return job_id

@@ -41,7 +41,7 @@ def run(
     from db import reports
     from dupwatch.following import carry_out
     from dupwatch.install import open_install, user_name
-    from worker.jobs.retrain.plan import check_request, located
+    from worker.jobs.retrain.request import check_request, located
     from worker.reading.items import read_items
     from worker.staging import submit_ingest
 

@@ -55,7 +55,7 @@ def ingest(
     from dupwatch.following import carry_out
     from dupwatch.install import open_install, user_name
     from worker.reading.items import read_items, read_sql_items
-    from worker.reading.sql import check_source_url
+    from worker.reading.source_url import check_source_url
     from worker.staging import submit_ingest
     from worker.submit import submit
 

@@ -122,7 +122,7 @@ def retrain(
     """Train a model on the labels. It goes live only if it beats the active one."""
     from dupwatch.following import carry_out
     from dupwatch.install import existing_collection, open_install, user_name
-    from worker.jobs.retrain.plan import check_request, located
+    from worker.jobs.retrain.request import check_request, located
     from worker.submit import submit
 
     params = {"model": model, "encoder": located(encoder), "budget": budget, "automatic": False}

@@ -63,7 +63,7 @@ def show(
             one._asdict() for one in registry.history(conn, row.collection_id) if one.version == row.version
         ]
     if report is not None:
-        from dupwatch.report import render_report
+        from dupwatch.reporting.page import render_report
 
         page = render_report(store, row)
         try:

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query
 from db import jobs
 from dupwatch.install import existing_collection
 from dupwatch.web import messages
-from dupwatch.web.dispatch import REQUESTED_BY, queue_dedup, queue_retrain
+from dupwatch.web.dispatch import queue_dedup, queue_retrain
 from dupwatch.web.site import Site
 from dupwatch.web.visits import WRITES, NotFound, RowId, TheSite
 from worker import labelling
@@ -20,6 +20,7 @@ from worker.reading.items import items_from_records
 from worker.reading.options import ReadOptions
 from worker.reports import job_report
 from worker.staging import submit_ingest
+from worker.submit import SERVER
 
 SOURCE = "api"
 ITEM_COLUMNS = ReadOptions(
@@ -50,7 +51,7 @@ def add_items(site: TheSite, sent: messages.Items) -> messages.Job:
     """Queues the job that loads them. A collection is created if it is new."""
     stream = items_from_records([item.model_dump(mode="json") for item in sent.items], ITEM_COLUMNS)
     name = sent.collection or site.default_collection
-    job_id = submit_ingest(site.store, name, stream, REQUESTED_BY, then_dedup=sent.dedup, partial=True)
+    job_id = submit_ingest(site.store, name, stream, SERVER, then_dedup=sent.dedup, partial=True)
     assert job_id is not None
     site.dispatcher.notify()
     return read_job(site, job_id)
@@ -72,7 +73,7 @@ def add_labels(site: TheSite, sent: messages.Labels) -> messages.Labelled:
 
 @router.post("/jobs", summary="Queue a job", status_code=202, dependencies=WRITES)
 def queue_job(site: TheSite, sent: messages.NewJob) -> messages.Job:
-    """The same job, if it is still waiting, serves instead. A promoted model is followed by a dedup."""
+    """The same job, if it is still waiting, serves instead. A retrain is followed by a dedup."""
     with site.store.write() as conn:
         name = _collection(conn, site, sent.collection).name
         if sent.kind == "dedup":

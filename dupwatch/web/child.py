@@ -1,6 +1,7 @@
 """Runs the server's jobs of one queue where there is no broker, and ends when none is left."""
 
 import os
+import signal
 import sys
 from contextlib import suppress
 
@@ -13,6 +14,7 @@ from worker.webhook import announce
 
 def main(queue: str) -> None:
     os.nice(10)  # pages and checks come first
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the step is given back
     settings, store = open_install()
     runner = Runner(store, settings)
     while job_id := next_jobs(store).get(queue):

@@ -8,17 +8,14 @@ import sqlalchemy as sa
 
 from db import jobs
 from db.store import Store
-from models.scorers.registry import TRAINED
 from worker.catalogue import FIRST_STEP, STEPS
-from worker.errors import Refused
+from worker.jobs.retrain.request import check_request
 from worker.settings import Settings
-from worker.submit import trigger
-
-REQUESTED_BY = "server"
+from worker.submit import SERVER, trigger
 
 
 def queue_dedup(conn: sa.Connection, collection: str, full: bool = False) -> int:
-    return trigger(conn, collection, "dedup", {"full": full}, REQUESTED_BY)
+    return trigger(conn, collection, "dedup", {"full": full}, SERVER)
 
 
 def queue_retrain(
@@ -28,10 +25,9 @@ def queue_retrain(
     encoder: str | None = None,
     automatic: bool = False,
 ) -> int:
-    if model is not None and model not in TRAINED:
-        raise Refused(f"the model must be one of {', '.join(TRAINED)}.")
     params = {"model": model, "encoder": encoder, "automatic": automatic, "then_dedup": True}
-    return trigger(conn, collection, "retrain", params, REQUESTED_BY)
+    check_request(params)
+    return trigger(conn, collection, "retrain", params, SERVER)
 
 
 class Dispatcher:
@@ -74,6 +70,4 @@ def next_jobs(store: Store) -> dict[str, int]:
     """For each queue, the oldest unfinished job that a server asked for."""
     with store.read() as conn:
         unfinished = jobs.recent(conn, states=jobs.UNFINISHED)
-    return {
-        STEPS[FIRST_STEP[job.kind]].queue: job.id for job in unfinished if job.requested_by == REQUESTED_BY
-    }
+    return {STEPS[FIRST_STEP[job.kind]].queue: job.id for job in unfinished if job.requested_by == SERVER}

@@ -10,10 +10,10 @@ from fastapi.responses import PlainTextResponse
 
 from db import collections, jobs, reports
 from db.store import now
-from dupwatch.web.pages.overview import audits
 from dupwatch.web.site import Site
 from dupwatch.web.visits import TheSite
 from scheduler.health import problems
+from worker.audit import audits
 
 GAUGES = {
     "items": "Stored items.",

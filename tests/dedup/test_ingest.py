@@ -89,3 +89,12 @@ def test_a_snapshot_removes_what_it_deletes_from_refused_input_too(driver):
     driver.ingest(without("1"), snapshot=True)
     with driver.store.read() as conn:
         assert [len(table) for _, table in staging.tables(conn, refused, staging.ITEMS)] == [0]
+
+
+def test_a_row_with_no_id_is_listed_once_however_often_it_is_read(driver):
+    for _ in range(2):
+        driver.ingest(
+            [{"id": "1", "text": "Fine"}, {"id": "2", "text": "Good"}, {"id": "", "text": "Whose?"}],
+            partial=True,
+        )
+    assert [row.cause for row in driver.view("rejected_rows")] == ["blank id"]

@@ -14,7 +14,7 @@ import safetensors.numpy
 
 from models import graphs
 from models.encoders.bert import WORDS
-from models.encoders.int8 import int8_session
+from models.encoders.int8 import Int8Bert
 from models.encoders.registry import pretrained, restore
 from models.encoders.windows import MOST_WINDOWS, split_into_windows
 from models.runtime import EncoderUnavailable, Runtime
@@ -53,10 +53,14 @@ def test_a_vector_ignores_its_batch_mates_and_the_threads(accurate):
 
 def test_processors_without_vnni_get_the_same_vectors(accurate, monkeypatch):
     bert = accurate.network(INSTALLED)
-    feed = {"embedded": bert.embed(np.array([bert.tokenizer.encode(TEXTS[0]).ids]))}
-    native = int8_session(bert).run(None, feed)[0]
+    ids = np.array([bert.tokenizer.encode(TEXTS[0]).ids])
+
+    def vector():
+        return Int8Bert(bert).pooled(np.array([ids.size]), lambda _: bert.embed(ids), threads=1)
+
+    native = vector()
     monkeypatch.setattr(graphs, "signed_products_are_exact", lambda: False)
-    assert int8_session(bert).run(None, feed)[0] == pytest.approx(native, abs=1e-5)
+    assert vector() == pytest.approx(native, abs=1e-5)
 
 
 def test_no_texts_give_no_rows(accurate):

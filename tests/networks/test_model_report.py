@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from db import collections, labels, registry
-from dupwatch.report import render_report
 from dupwatch.reporting import charts
 from dupwatch.reporting.facts import Texts, changed_pairs, mistakes
+from dupwatch.reporting.page import render_report
 from models.training.record import Record
 from models.training.settings import TrainingSettings
 from tests.driving import ROOT, Driver, dupwatch, example_items

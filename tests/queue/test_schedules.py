@@ -183,3 +183,11 @@ def test_a_missed_night_shows_until_a_dedup_runs_and_only_with_a_broker(store, s
     with store.write() as conn:
         presence.renew(conn, "host:1", "worker", ["default"], True, -1)
     assert codes(queued) == ["no_worker"]
+
+
+def test_one_query_may_be_read_often_and_as_a_nightly_snapshot(store, collection):
+    often = SQL_SOURCE + 'updated_column = "at"\nschedule = "0 * * * *"\n'
+    settings = configured(often + SQL_SOURCE + "snapshot = true\n")
+    night = MONDAY_NOON + timedelta(hours=14)
+    submit_due(store, settings, night - timedelta(minutes=1))
+    assert queued_at(store, settings, night) == ["ingest", "ingest", "dedup"]

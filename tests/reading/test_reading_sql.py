@@ -135,3 +135,14 @@ def test_the_password_reaches_the_driver_but_no_message(tmp_path, monkeypatch):
         sa.event.remove(sa.Engine, "do_connect", note)
     assert given["password"] == secret
     assert secret not in "".join(traceback.format_exception(caught.value))
+
+
+def test_rows_that_are_not_read_again_still_settle_the_order_of_dates(source):
+    query = """SELECT id, 'text' AS text, subject AS created, "Updated At" FROM tickets"""
+    source.put(
+        ticket(0, 0, "25/12/2023"), *(ticket(number, number, "03/04/2024") for number in range(1, 500))
+    )
+    source.read(query)
+    again = source.read(query)
+    assert again.stream.partial
+    assert {item["created_at"] for item in again.items} == {datetime(2024, 4, 3)}

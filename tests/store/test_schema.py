@@ -7,6 +7,8 @@ from alembic.migration import MigrationContext
 
 from db import registry, schema
 from db.store import VERSION_TABLE, Store, StoreError
+from worker.errors import Refused
+from worker.settings import Settings
 
 VIEWS = {
     "flagged_duplicates",
@@ -68,3 +70,9 @@ def test_look_ups_in_the_main_view_use_indexes(tmp_path, column):
         plan = [row.detail for row in conn.execute(sa.text(query))]
     store.close()
     assert all(step.startswith("SEARCH") and "(collection_id=?)" not in step for step in plan), plan
+
+
+def test_a_password_with_a_bare_at_sign_is_refused_and_not_repeated():
+    with pytest.raises(Refused, match="%40") as refusal:
+        Settings(database_url="postgresql://user:top@secret@127.0.0.1:1/db").open_store()
+    assert "secret" not in str(refusal.value)

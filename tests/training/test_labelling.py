@@ -99,3 +99,14 @@ def test_import_of_a_history_counts_unknown_ids_and_refuses_if_all_are(driver, t
     done = dupwatch("labels", "import", history, "--complete", "--json")
     assert json.loads(done.stdout).items() >= {"added": 1, "unusable": 1, "bound": 1}.items()
     assert "'zz'" in done.stderr
+
+
+def test_labels_that_came_as_texts_can_be_purged_after_their_item_is_gone(driver):
+    driver.ingest(ITEMS)
+    label(
+        driver,
+        [(ITEMS["a"], ITEMS["b"], True), (ITEMS["d"], ITEMS["a"], False), (ITEMS["b"], ITEMS["d"], False)],
+    )
+    assert driver.delete("a")["labels_kept"] == 2
+    assert driver.delete("a", purge=True)["labels_removed"] == 2
+    assert in_collection(driver, labels.count) == 1

@@ -119,3 +119,17 @@ def test_the_reference_covers_the_openapi_document(serve):
     assert {"/api/check", "/api/items", "/api/labels", "/api/jobs"} <= paths.keys()
     assert all(path in page for path in paths)
     assert "is_duplicate" in page and "//" not in page
+
+
+@on_sqlite
+def test_a_check_reads_its_scope_as_an_ingest_does(driver, serve):
+    driver.run([{"id": "a", "text": "How do I reset my password?", "scope": "2.0"}])
+    assert checked(serve(), "How can I reset my password?", scope="2.0") == ["a"]
+
+
+@on_sqlite
+def test_the_server_does_not_wait_on_a_dedup_that_a_command_left_queued(published, serve):
+    published.submit("dedup")
+    client = serve()
+    job = client.post("/api/jobs", json={"kind": "dedup"}).json()["job_id"]
+    wait_until(lambda: client.get(f"/api/jobs/{job}").json()["state"] == "done")

@@ -146,3 +146,27 @@ def test_a_verdict_covers_the_copies_that_are_not_asked_about(driver, serve):
     reviewer.answer(reviewer.question(), "different")
     driver.dedup()
     assert driver.flags() == {"copy": "second"}
+
+
+def test_undo_passes_over_a_verdict_whose_item_is_gone(published, serve):
+    reviewer = Reviewer(serve(audit_share=1))
+    reviewer.answer(first := reviewer.question(), "same")
+    while set(ids_of(published, second := reviewer.question())) & set(ids_of(published, first)):
+        reviewer.skip(second)
+    reviewer.answer(second, "same")
+    published.delete(ids_of(published, second)[0])
+    reviewer.undo()
+    assert reviewer.question() == first
+
+
+def test_a_rejected_pair_that_is_flagged_again_is_asked_again(driver, serve):
+    pair = {name: ITEMS[name] for name in ("reset1", "reset2")}
+    driver.run(pair)
+    reviewer = Reviewer(serve())
+    reviewer.answer(reviewer.question(), "different")
+    driver.delete("reset2")
+    driver.run(pair)
+    assert driver.flags() == {"reset2": "reset1"}
+    reviewer = Reviewer(serve())
+    reviewer.answer(reviewer.question(), "different")
+    assert (driver.flags(), reviewer.question()) == ({}, None)

@@ -11,7 +11,7 @@ from worker.deleting import GIVEN_UP, remove_items, remove_staged
 from worker.errors import Refused
 from worker.loading import Loader
 from worker.reading.items import ItemStream, read_items, read_sql_items
-from worker.reading.options import ReadOptions
+from worker.reading.options import PASSWORD_PREFIX, ReadOptions
 from worker.step import Step
 from worker.submit import trigger
 
@@ -81,6 +81,8 @@ def _open_input(step: Step) -> ItemStream:
         return read_items(params["path"], options)
     if "url" not in params:
         raise Refused("this job's input is no longer kept: ingest it again")
+    if step.settings.broker_url is not None and not options.password_variable.startswith(PASSWORD_PREFIX):
+        raise Refused(f"a worker reads a source's password only from a variable named {PASSWORD_PREFIX}...")
     from worker.reading.sql import sql_source_name
 
     source = options.source or sql_source_name(params["url"], params["query"])
@@ -99,6 +101,8 @@ def _keep_rejects(conn: sa.Connection, step: Step, source: str) -> tuple[Counter
             table[name].to_pylist() for name in ("line", "id", "cause", "excerpt")
         )
         sources.clear_rejects(conn, step.collection_id, source, set(ids) - rejected_ids - {None})
+        nameless = {excerpt for item, excerpt in zip(ids, excerpts, strict=True) if item is None}
+        sources.clear_repeated_rejects(conn, step.collection_id, source, step.job.id, nameless)
         sources.add_rejects(
             conn, step.collection_id, source, step.job.id, zip(lines, ids, reasons, excerpts, strict=True)
         )
@@ -111,7 +115,7 @@ def _delete_absent(conn: sa.Connection, step: Step, source: str, absent: set[str
     if len(absent) > owned / 2 and not step.job.params.get("force"):
         raise Refused(
             f"this snapshot would delete {len(absent):,} of the {owned:,} items of source {source!r},"
-            " so nothing was changed. If that is intended, add --force."
+            " so nothing was changed. If that is intended, give it to `dupwatch ingest` with --force."
         )
     remove_items(
         conn, step.settings, step.collection_id, items.by_external_ids(conn, step.collection_id, absent)

@@ -35,7 +35,11 @@ class ItemStream:
     watermark: Any = None
     partial = False  # true if rows that did not change are left out: then absent does not mean deleted
 
-    def __init__(self, table: Table, options: ReadOptions, default_source: str) -> None:
+    def __init__(
+        self, table: Table, options: ReadOptions, default_source: str, whole: Table | None = None
+    ) -> None:
+        """If `table` is only a part of the source, `whole` settles the order of day and month."""
+        self._whole = whole or table
         self.source = options.source or default_source
         self.columns: dict[str, list[str]] = {}
         self._table = table
@@ -65,7 +69,7 @@ class ItemStream:
             for column in (chosen.id, chosen.scope, chosen.created)
         )
         text_count = len(chosen.texts)
-        dates = DateColumn(self._options.date_order, lambda: self._table.rows(wanted[-1:]))
+        dates = DateColumn(self._options.date_order, lambda: self._whole.rows(wanted[-1:]))
         made_ids = _MadeIds(self.source)
         seen: dict[str, int] = {}  # one int for the first line and the text's hash keeps this small
         for line, cells in self._table.rows(wanted):
@@ -106,7 +110,7 @@ def read_items(path: str, options: ReadOptions) -> ItemStream:
 
 
 def items_from_records(records: Sequence[dict[str, Any]], options: ReadOptions) -> ItemStream:
-    return ItemStream(record_table(lambda: enumerate(records, 1)), options, "api")
+    return ItemStream(record_table(lambda: enumerate(records, 1)), options, "celery")
 
 
 def read_sql_items(

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "xlsx", "parquet", "txt")
 DATE_ORDERS = ("dmy", "mdy")
+# It keeps a job from having a worker send some other variable to a server of its choice.
+PASSWORD_PREFIX = "DUPWATCH_SOURCE_"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +21,7 @@ class ReadOptions:
     date_order: str | None = None
     label_column: str | None = None
     duplicate_of_column: str | None = None
-    password_variable: str = "DUPWATCH_SOURCE_PASSWORD"
+    password_variable: str = f"{PASSWORD_PREFIX}PASSWORD"
 
     def __post_init__(self) -> None:
         # JSON brings the tuple back as a list.

@@ -23,10 +23,10 @@ class PairStream:
         chosen = (
             pair_columns(table.names, options, labelled) if table.names else PairColumns("texts", 0, 0, None)
         )
-        roles = {"left": chosen.left, "right": chosen.right, "label": chosen.label} if table.names else {}
         self.kind = chosen.kind
-        self.columns = {role: [] if at is None else [table.names[at]] for role, at in roles.items()}
-        self._wanted = [at for at in roles.values() if at is not None]
+        self._wanted = [
+            at for at in (chosen.left, chosen.right, chosen.label) if table.names and at is not None
+        ]
         self._table = table
         self._labelled = labelled
 

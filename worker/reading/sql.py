@@ -4,23 +4,17 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from db.foreign import BadSource, ForeignQuery, Span, checked_url
+from db.foreign import BadSource, ForeignQuery, Span
 from worker.errors import Refused
 from worker.reading.columns import item_columns, named_column
 from worker.reading.items import ItemStream
 from worker.reading.options import ReadOptions
+from worker.reading.source_url import check_source_url
 from worker.reading.table import Row, Table
 from worker.reading.watermark import changed_spans
-
-
-def check_source_url(url: str, options: ReadOptions) -> None:
-    """To be called before a URL is stored or logged."""
-    try:
-        checked_url(url)
-    except BadSource as fault:
-        raise Refused(f"{fault}. Give the password, if any, in {options.password_variable}.") from None
 
 
 def sql_source_name(url: str, query: str) -> str:
@@ -54,14 +48,18 @@ def sql_items(
             spans, checksums = changed_spans(source.stamps(names[chosen.id], stamp), known)
         new_watermark = {"reading": reading, "checksums": " ".join(checksums)}
 
-    def rows(columns: Sequence[int]) -> Iterator[Row]:
+    def rows(columns: Sequence[int], every: bool = False) -> Iterator[Row]:
         wanted = [names[column] for column in columns]
         with _refusing():
-            yield from enumerate(
-                source.rows_stamped(wanted, stamp, spans) if stamp and known else source.rows(wanted), 1
+            read = (
+                source.rows_stamped(wanted, stamp, spans)
+                if stamp and known and not every
+                else source.rows(wanted)
             )
+            yield from enumerate(read, 1)
 
-    stream = ItemStream(Table(names, rows), options, sql_source_name(url, query))
+    whole = Table(names, partial(rows, every=True))
+    stream = ItemStream(Table(names, rows), options, sql_source_name(url, query), whole)
     stream.watermark, stream.partial = new_watermark, bool(known)
     return stream
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form
 from fastapi.responses import Response
 from pydantic import BaseModel, Field
 
-from db import collections, items, jobs, reviews
+from db import collections, jobs
 from dupwatch.web.differences import mark_differences
 from dupwatch.web.dispatch import queue_retrain
 from dupwatch.web.visits import WRITES, RowId, TheVisit, Version, Visit
@@ -48,15 +48,12 @@ def show(visit: TheVisit) -> Response:
     question = _ask(visit, fresh=False) or _ask(visit, fresh=True)
     skipped, skips_in_a_row = visit.watched.queue.skips(visit.reviewer)
     with visit.site.store.read() as conn:
-        history = reviews.latest(conn, collection_id, visit.reviewer, HISTORY)
-        judged = [item_id for row in history for item_id in (row.item_id, row.other_id)]
         return visit.page(
             "review.html",
             question=question,
             sides=question and _sides(question),
             shown_characters=SHOWN_CHARACTERS,
-            history=history,
-            items=items.rows_by_id(conn, collection_id, judged),
+            history=reviewing.undoable(conn, collection_id, visit.reviewer, HISTORY),
             skipped=skipped,
             skips_in_a_row=skips_in_a_row,
             new_verdicts=reviewing.verdicts_since_retrain(conn, collection_id),

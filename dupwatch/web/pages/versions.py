@@ -7,9 +7,10 @@ from fastapi.responses import HTMLResponse, Response
 
 from db import labels, registry
 from dupwatch.web.dispatch import queue_dedup, queue_retrain
-from dupwatch.web.pages.overview import audits, latest_jobs
 from dupwatch.web.visits import WRITES, NotFound, TheVisit, Version
 from models.scorers.registry import TRAINED
+from worker.audit import audits
+from worker.reports import latest_jobs
 
 LISTED_JOBS = 3
 # A report is one file with its styles and pictures inside. It may run nothing and fetch nothing.
@@ -37,7 +38,7 @@ def show(visit: TheVisit) -> Response:
 
 @router.get("/models/{version}/report")
 def report(visit: TheVisit, version: Version) -> Response:
-    from dupwatch.report import render_report
+    from dupwatch.reporting.page import render_report
 
     with visit.site.store.read() as conn:
         row = registry.find(conn, visit.collection.id, version)

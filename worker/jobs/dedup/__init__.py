@@ -1,4 +1,1 @@
-"""The dedup job. Steps marked * fan out in shards.
-
-plan -> encode* -> index -> search* -> gather -> score* -> link -> cluster* -> publish
-"""
+"""The dedup job, a module for each step. docs/development.md gives their order."""

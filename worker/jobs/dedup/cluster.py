@@ -9,7 +9,7 @@ from db import items, job_data, verdicts
 from models import clustering
 from models.corpus import Corpus
 from worker.arrays import contains, key_set
-from worker.flagging import DECIMALS, IDENTICAL, Pair
+from worker.flagging import BY_LABEL, DECIMALS, IDENTICAL, Pair
 from worker.graph import read_corpus, read_links
 from worker.jobs.dedup.nodes import Nodes
 from worker.jobs.dedup.run import Run
@@ -65,7 +65,7 @@ def _flags(
     findings = {
         node: (
             round(chance, DECIMALS),
-            reason if chance >= run.pin.threshold else f"labelled as duplicates; {reason}",
+            reason if chance >= run.pin.threshold else BY_LABEL + reason,
         )
         for node, chance, reason in zip(
             reworded.tolist(), found.probability[reworded].tolist(), reasons, strict=True

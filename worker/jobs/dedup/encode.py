@@ -5,6 +5,7 @@ import numpy as np
 from db import collections, items
 from worker.arrays import contains, key_set
 from worker.graph import embed_texts
+from worker.indexing import vector_segments
 from worker.jobs.dedup.run import Run
 from worker.segments import SEGMENT_ROWS, VECTORS
 from worker.step import Step
@@ -14,7 +15,7 @@ def encode(step: Step) -> None:
     run = Run.of(step)
     with run.reading() as segments:
         shard = run.shard(segments.conn)
-        keys = shard[~contains(segments.keys(segments.of(VECTORS, run.model.vector_versions)), shard)]
+        keys = shard[~contains(segments.keys(vector_segments(segments, run.model)), shard)]
     for start in range(0, len(keys), SEGMENT_ROWS):
         step.progress(1 - (len(keys) - start) / len(shard))
         _encode_part(run, keys[start : start + SEGMENT_ROWS])

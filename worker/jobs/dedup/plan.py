@@ -58,8 +58,8 @@ def _plan_work(step: Step) -> None:
 
     from worker import versions
     from worker.arrays import contains, key_set
+    from worker.indexing import vector_segments
     from worker.jobs.dedup.run import Pin, Run
-    from worker.segments import VECTORS
 
     version = versions.ensure_active(step)
     with step.finish() as conn:
@@ -76,9 +76,7 @@ def _plan_work(step: Step) -> None:
         changed = np.concatenate([added, key_set(items.live_keys(conn, collection.id, stale))])
         changed = changed[np.sort(np.unique(changed, return_index=True)[1])]
         segments = run.segments(conn)
-        unencoded = changed[
-            ~contains(segments.keys(segments.of(VECTORS, run.model.vector_versions)), changed)
-        ]
+        unencoded = changed[~contains(segments.keys(vector_segments(segments, run.model)), changed)]
 
         run.save(conn, "touched", key_set(changed, stale))
         run.save(conn, "encoded", np.array(len(unencoded)))

@@ -11,6 +11,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from db import job_data, registry
+from models.lookalikes import POSSIBLE_SHARE
 from worker import versions
 from worker.arrays import from_bytes, to_bytes
 from worker.segments import GRAPH, NEIGHBOURS, Segment, Segments
@@ -52,7 +53,7 @@ class Run:
 
     @property
     def possible_threshold(self) -> float:
-        return min(self.model.possible_threshold, self.pin.threshold)
+        return min(self.model.possible_threshold, self.pin.threshold * POSSIBLE_SHARE)
 
     @contextmanager
     def reading(self) -> Iterator[Segments]:

@@ -1,17 +1,12 @@
 """Decides what to train, and pins the labels and their parts."""
 
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from db import items, labels, registry
-from models.encoders.names import ENCODERS
-from models.scorers.registry import TRAINED
-from models.training.settings import MOST_MINUTES
 from worker import retraining
-from worker.errors import Refused
 from worker.jobs.retrain.choice import choose
 from worker.jobs.retrain.outcome import conclude, give_up, is_automatic
+from worker.jobs.retrain.request import check_request
 from worker.origins import REVIEWED
 from worker.step import Step
 
@@ -26,23 +21,6 @@ def plan(step: Step) -> None:
         give_up(step, "there are no new labels", seen)
     else:
         _plan_work(step)
-
-
-def located(encoder: str | None) -> str | None:
-    """An encoder's folder as a worker, which has another current folder, can find it."""
-    if encoder and encoder not in ENCODERS and Path(encoder).expanduser().is_dir():
-        return str(Path(encoder).expanduser().absolute())
-    return encoder
-
-
-def check_request(params: dict[str, Any]) -> None:
-    kind, encoder, budget = map(params.get, ("model", "encoder", "budget"))
-    if kind is not None and kind not in TRAINED:
-        raise Refused(f"there is no kind of model {kind!r}: choose from {', '.join(TRAINED)}")
-    if encoder is not None and encoder not in ENCODERS and not (encoder and Path(encoder).is_dir()):
-        raise Refused(f"there is no encoder {encoder!r}: choose from {', '.join(ENCODERS)}, or give a folder")
-    if budget is not None and not 0 < budget <= MOST_MINUTES:
-        raise Refused(f"the budget must be more than 0 minutes, and at most {MOST_MINUTES}")
 
 
 def _plan_work(step: Step) -> None:

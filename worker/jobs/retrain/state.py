@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sqlalchemy as sa
 
-from db import job_data, labels, registry
+from db import job_data, published, registry
 from models.model import Model
 from models.supervision import Supervision
 from models.training.label_set import LabelSet
@@ -93,8 +93,8 @@ class Retrain:
 
         with self.step.store.read() as conn:
             reviewed = self.labels.reviewed.any()
-            published = labels.published_probabilities(conn, self.step.collection_id) if reviewed else []
-        return Course(self.labels, self.split, source, self.runtime, self.active[1], np.array(published))
+            listed = published.probabilities(conn, self.step.collection_id) if reviewed else []
+        return Course(self.labels, self.split, source, self.runtime, self.active[1], np.array(listed))
 
 
 def learnt_texts(conn: sa.Connection, collection_id: int) -> np.ndarray:
