@@ -1,5 +1,6 @@
 """The `dupwatch` command. Commands import what they need when they run, so that help is instant."""
 
+import os
 import sys
 
 import typer
@@ -34,6 +35,7 @@ app.command()(services.migrate)
 
 def main() -> None:
     """Exit status: 0 done, 1 failed, 2 wrong call or refused input."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")  # TensorFlow's remarks would bury our progress.
     try:
         app()
     except Exception as error:
