@@ -107,10 +107,8 @@ class Install:
             self.run("dedup", DUPWATCH_THRESHOLD=str(threshold))
             runs.append(group_counts(self.canonical(items), groups))
         if sweep:
-            result |= {
-                "r_at_75": _recall_at_target(*runs),
-                "r_at_75_interval": bootstrap(_recall_at_target, *runs),
-            }
+            precisions, recalls, _ = np.transpose([measures_of(counts) for counts in runs])
+            result["r_at_75"] = recall_at_precision(precisions, recalls, TARGET)
         return result
 
     def scored(self, pairs: pd.DataFrame) -> pd.DataFrame:
@@ -134,8 +132,3 @@ def pair_measures(truth: np.ndarray, probabilities: ArrayLike, flagged: ArrayLik
         "accuracy_at_half": ((probabilities >= 0.5) == truth).mean(),
         "accuracy_at_threshold": (np.asarray(flagged) == truth).mean(),
     }
-
-
-def _recall_at_target(*runs: np.ndarray) -> float:
-    precisions, recalls, _ = np.transpose([measures_of(counts) for counts in runs])
-    return recall_at_precision(precisions, recalls, TARGET)

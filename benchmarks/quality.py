@@ -1,6 +1,6 @@
 """What dupwatch finds with no labels, through its real commands.
 
-    python -m benchmarks.quality DATA_FOLDER [nights korean hadoop lookalikes]
+    python -m benchmarks.quality DATA_FOLDER [nights korean multilingual hadoop lookalikes]
 
 Each result is a line of JSON. `benchmarks.compare` has the figures that stand beside the peers'.
 """
@@ -64,6 +64,12 @@ def korean(data: Path, install: Install) -> Iterator[Result]:
     yield {"set": "korean_items", "items": len(items), **measures_of(counts)._asdict(), **intervals}
 
 
+def multilingual(data: Path, install: Install) -> Iterator[Result]:
+    """The same as `korean`, with that encoder."""
+    install.run("retrain", "--encoder", "multilingual")
+    yield from korean(data, install)
+
+
 def hadoop(data: Path, install: Install) -> Iterator[Result]:
     """How often a ticket's duplicate is among the ten best matches of `check`, the ticket itself left out."""
     items = pd.read_parquet(data / "hadoop_items.parquet")
@@ -95,7 +101,9 @@ def lookalikes(_: Path, install: Install) -> Iterator[Result]:
 
 
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (nights, korean, hadoop, lookalikes)}
+    benchmarks = {
+        benchmark.__name__: benchmark for benchmark in (nights, korean, multilingual, hadoop, lookalikes)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("benchmarks", nargs="*", default=benchmarks)
