@@ -71,17 +71,13 @@ def undoable(
 ) -> Sequence[tuple[sa.Row, ...]]:
     """The reviewer's last verdicts, each with its two items, less those whose texts have changed since."""
     latest = reviews.latest(conn, collection_id, reviewer, _HISTORY_SEARCHED)
-    found = items.rows_by_id(
-        conn, collection_id, {end for row in latest for end in (row.item_id, row.other_id)}
-    )
-    whole = [
-        (row, found[row.item_id], found[row.other_id])
-        for row in latest
-        if {row.item_id, row.other_id} <= found.keys()
-    ]
-    return [(row, item, other) for row, item, other in whole if item.text_key ^ other.text_key == row.texts][
-        :limit
-    ]
+    ends = {end for row in latest for end in (row.item_id, row.other_id)}
+    found, standing = items.rows_by_id(conn, collection_id, ends), []
+    for row in latest:
+        item, other = found.get(row.item_id), found.get(row.other_id)
+        if item and other and item.text_key ^ other.text_key == row.texts:
+            standing.append((row, item, other))
+    return standing[:limit]
 
 
 def undo(conn: sa.Connection, collection_id: int, reviewer: str, review_id: int) -> Card | None:

@@ -19,7 +19,7 @@ _ENCODER_SHARE = 0.33  # Of the budget of a `stack`. Its cross-encoder and trees
 
 @dataclass(frozen=True)
 class Plan:
-    """A version's details keep it."""
+    """Versions keep it in their details, so a new field needs a default."""
 
     kind: str  # "builtin" if there are no labels to learn from.
     encoder: str
