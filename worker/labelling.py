@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from db import collections, items, labels
 from worker import verdicts
 from worker.keys import hash_of_item, hash_of_key, join_text, scope_key, text_hash
-from worker.origins import REVIEWED
+from worker.origins import ORIGINS, REVIEWED
 
 _MOST_LOOKUPS = 500_000  # Beyond this, reading all items is quicker.
 
@@ -159,6 +159,8 @@ def _store(
     tally: Tally,
 ) -> list[Label]:
     """Write the labels that are news. Gives all that were not overruled."""
+    if origin not in ORIGINS:
+        raise ValueError(f"a label's origin must be one of {ORIGINS}")
     collections.lock(conn, collection_id)
     found = labels.starting_with(conn, collection_id, {label.left_hash for label in given})
     earlier = {(row.left_hash, row.right_hash): row for row in found}

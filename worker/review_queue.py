@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from db import items, published, verdicts
 from worker.origins import AUDIT, UNCERTAIN
 from worker.review_deck import Card, Deck, Pair
-from worker.reviewing import label_on
+from worker.reviewing import label_on, unchanged
 
 HOLD_SECONDS = 15 * 60
 FORGET_SECONDS = 24 * 3600
@@ -127,12 +127,10 @@ class ReviewQueue:
 
     def _if_open(self, conn: sa.Connection, card: Card) -> Question | None:
         """The deck may be older than the last verdict, edit or run."""
-        found = items.rows_by_id(conn, self._collection_id, card.pair)
-        if len(found) < 2:
+        both = unchanged(items.rows_by_id(conn, self._collection_id, card.pair), card.pair, card.texts)
+        if not both or both[0].scope != both[1].scope:
             return None
-        item, other = (found[item_id] for item_id in card.pair)
-        if item.text_key ^ other.text_key != card.texts or item.scope != other.scope:
-            return None
+        item, other = both
         if verdicts.on_pair(conn, *card.pair) is not None:
             return None
         listed, label = published.listing(conn, *card.pair), label_on(conn, item, other)

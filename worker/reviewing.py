@@ -28,12 +28,19 @@ def label_on(conn: sa.Connection, item: sa.Row, other: sa.Row) -> sa.Row | None:
     return labels.on_pair(conn, item.collection_id, hash_of_item(item), hash_of_item(other))
 
 
+def unchanged(found: dict[int, sa.Row], pair: Pair, texts: int) -> list[sa.Row]:
+    """The pair's two items if both are among `found` and still have those texts, or else none."""
+    both = [found[item_id] for item_id in set(pair) & found.keys()]
+    if len(both) < 2 or both[0].text_key ^ both[1].text_key != texts:
+        return []
+    return [found[item_id] for item_id in pair]
+
+
 def items_as_shown(conn: sa.Connection, collection_id: int, card: Card) -> list[sa.Row]:
     """Take the collection's lock, and give the two items if they still have the texts that were shown."""
     collections.lock(conn, collection_id)
-    found = items.rows_by_id(conn, collection_id, card.pair)
-    shown = [found[item_id] for item_id in card.pair if len(found) == 2]
-    if not shown or shown[0].text_key ^ shown[1].text_key != card.texts:
+    shown = unchanged(items.rows_by_id(conn, collection_id, card.pair), card.pair, card.texts)
+    if not shown:
         raise Outdated("one of the two items was edited or deleted meanwhile, so nothing has changed.")
     return shown
 
@@ -74,9 +81,8 @@ def undoable(
     ends = {end for row in latest for end in (row.item_id, row.other_id)}
     found, standing = items.rows_by_id(conn, collection_id, ends), []
     for row in latest:
-        item, other = found.get(row.item_id), found.get(row.other_id)
-        if item and other and item.text_key ^ other.text_key == row.texts:
-            standing.append((row, item, other))
+        if both := unchanged(found, Pair(row.item_id, row.other_id), row.texts):
+            standing.append((row, *both))
     return standing[:limit]
 
 
