@@ -1,6 +1,7 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -14,7 +15,6 @@ from db.schema import REVISION, UtcTime
 VERSION_TABLE = "dupwatch_version"
 SQLITE_BUSY_SECONDS = 600
 SQLITE_PRAGMAS = (
-    "journal_mode = WAL",
     "journal_size_limit = 33554432",
     "synchronous = FULL",
     "foreign_keys = ON",
@@ -114,5 +114,19 @@ def _engine(address: str, idle_seconds: float) -> sa.Engine:
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    _switch_to_wal(connection)
     for pragma in SQLITE_PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _switch_to_wal(connection: sqlite3.Connection) -> None:
+    """The switch starts as a reader, so SQLite's own timeout does not wait for another writer."""
+    deadline = time.monotonic() + SQLITE_BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)

@@ -1,4 +1,6 @@
-from concurrent.futures import ThreadPoolExecutor
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
@@ -45,6 +47,16 @@ def test_first_uses_at_the_same_time_create_the_store_once(database_url):
         assert conn.scalars(sa.text(f"SELECT * FROM {VERSION_TABLE}")).all() == [schema.REVISION]
     for store in stores:
         store.close()
+
+
+def test_a_first_use_waits_for_another_that_is_writing_the_new_file(tmp_path):
+    path = tmp_path / "new.db"
+    with ThreadPoolExecutor(1) as pool, closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        opening = pool.submit(Store, f"sqlite:///{path}")
+        wait([opening], timeout=0.5)
+    with closing(opening.result()) as store, store.read() as conn:
+        assert conn.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
 
 
 def test_a_store_from_a_newer_release_is_left_alone(store, database_url):
