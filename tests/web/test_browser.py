@@ -4,7 +4,7 @@ import csv
 import re
 import threading
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -123,8 +123,19 @@ def test_verdicts_train_a_model_whose_flags_are_published(driver, page):
         expect(page.get_by_role("heading", level=1)).to_contain_text("ersion 2")
 
 
+def test_a_live_refresh_does_not_swallow_a_click(published, page):
+    with serving() as address:
+        page.goto(address)
+        page.locator("#overview a").first.hover()
+        page.mouse.down()
+        page.evaluate("overview.dataset.live = ''; refresh()")
+        with page.expect_navigation():
+            page.mouse.up()
+        assert page.url != f"{address}/"
+
+
 def test_another_site_cannot_use_a_signed_in_browser(published, page, tmp_path):
-    other_site = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
+    other_site = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
     threading.Thread(target=other_site.serve_forever, daemon=True).start()
     with (tmp_path / "log").open("w") as log, serving(log=log, DUPWATCH_SERVER__TOKEN=TOKEN) as address:
         page.goto(f"{address}/clusters")

@@ -41,7 +41,8 @@ async function refresh() {
   if (response?.ok && !submitted) {
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     const focused = document.activeElement.id;
-    for (const region of document.querySelectorAll("[data-region]")) {
+    // A click is lost if its button is replaced between the press and the release.
+    for (const region of document.querySelectorAll("[data-region]:not(:active)")) {
       region.replaceWith(fresh.getElementById(region.id) ?? region);
     }
     if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
