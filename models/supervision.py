@@ -22,6 +22,11 @@ class Supervision(NamedTuple):
     load_checkpoint: Callable[[], bytes | None] = lambda: None
     save_checkpoint: Callable[[bytes], None] = lambda data: None
 
+    def share_done(self, share_of_steps: float, seconds: float) -> float:
+        """By the clock only once it is well ahead, so that a training with time to spare is repeatable."""
+        spent = seconds / max(self.seconds, 1e-9)
+        return max(share_of_steps, min(spent, 2 * spent - 0.4))
+
 
 def fingerprint_of(description: object, *arrays: np.ndarray) -> str:
     digest = hashlib.sha256(repr(description).encode())

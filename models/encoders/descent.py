@@ -38,9 +38,7 @@ def descend(syllabus: Syllabus, supervision: Supervision, started: float) -> tup
     batches = islice(syllabus.batches, state.steps, None)
 
     def share_done() -> float:
-        return max(
-            state.steps / syllabus.most_steps, (monotonic() - started) / max(supervision.seconds, 1e-9)
-        )
+        return supervision.share_done(state.steps / syllabus.most_steps, monotonic() - started)
 
     def check() -> None:
         halved = {name: array.astype(np.float16) for name, array in network.weights().items()}

@@ -55,9 +55,7 @@ def fit(
     batches = islice(epochs.batches(seed), state.steps, None)
 
     def share_done() -> float:
-        """By the clock only once it is well ahead, so that a training with time to spare is repeatable."""
-        spent = (monotonic() - started) / max(lesson.supervision.seconds, 1e-9)
-        return max(state.steps / epochs.steps, min(spent, 2 * spent - 0.4))
+        return lesson.supervision.share_done(state.steps / epochs.steps, monotonic() - started)
 
     def save() -> None:
         state.latest, state.seconds = trainer.state(), monotonic() - started
