@@ -1,6 +1,6 @@
 """A night's real dedup under each fault: the result is an undisturbed run's, and appears all at once."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
@@ -89,13 +89,16 @@ def test_a_fault_changes_nothing(fleet, postgres, redis_server, undisturbed, fau
 
 
 def test_two_schedulers_and_every_message_twice(fleet, undisturbed):
-    (fleet.folder / "dupwatch.toml").write_text('[collections.default]\nretrain_schedule = "off"\n')
+    far_hour = (datetime.now(UTC).hour + 12) % 24
+    (fleet.folder / "dupwatch.toml").write_text(
+        f'[collections.default]\ndedup_schedule = "0 {far_hour} * * *"\nretrain_schedule = "off"\n'
+    )
     fleet.hold("send-twice")
     with polling_reader(fleet.store) as seen:
         fleet.start("scheduler"), fleet.start("scheduler"), fleet.worker("--concurrency", "2")
         fleet.until(lambda: len(fleet.alive("scheduler")) == 2)
-        fleet.until(lambda: rewind_schedules(fleet.store, timedelta(days=3)))
-        fleet.until(lambda: len(fleet.jobs("dedup")) > 1)
+        # Again and again, since a scheduler's first tick may undo it. The slot that falls due is the same.
+        fleet.until(lambda: rewind_schedules(fleet.store, timedelta(days=3)) and len(fleet.jobs("dedup")) > 1)
         fleet.ended(fleet.jobs("dedup")[1].id)
 
     assert seen == undisturbed

@@ -100,7 +100,7 @@ def test_a_job_given_while_redis_is_down_runs_when_it_is_back(fleet, redis_serve
     assert (retried.returncode, retried.stdout.strip()) == (0, str(failed.id))
     assert "The broker cannot be reached" in retried.stderr
     job_id = fleet.submit("toy", "other")
-    fleet.until(lambda: not fleet.alive()[0].reaches_broker)
+    fleet.until(lambda: any(not worker.reaches_broker for worker in fleet.alive()))
     assert "No worker can reach the broker" in fleet.run("status").stdout
     redis_server.start()
     assert fleet.ended(job_id).state == "done"
