@@ -54,7 +54,7 @@ def shuffle_deck(
     )
     unlikely, weight = _sample_unlikely(Segments(conn, settings, collection_id), threshold, random)
     pairs = np.concatenate([flags, possibles, unlikely])
-    places = _open_places(conn, collection_id, pairs["texts"], len(flags))
+    places, unlabelled = _open_places(conn, collection_id, pairs["texts"], len(flags))
 
     answered = np.array(reviews.answers(conn, collection_id, (AUDIT, UNCERTAIN), version), float).reshape(
         -1, 2
@@ -62,7 +62,8 @@ def shuffle_deck(
     log_odds = expected_log_odds(pairs["probability"][places], threshold, *answered.T)
     weights = np.where(places < len(flags) + len(possibles), 1, weight)
     orders = {
-        AUDIT: random.permutation(places[places < len(flags)]),
+        # Flags that a label disputes would bias the audit, as those that a label confirms are not asked.
+        AUDIT: random.permutation(places[unlabelled & (places < len(flags))]),
         UNCERTAIN: places[teaching_order(log_odds, weights, pairs["other"][places], random)],
     }
     return {
@@ -74,13 +75,20 @@ def shuffle_deck(
     }
 
 
-def _open_places(conn: sa.Connection, collection_id: int, texts: np.ndarray, flags: int) -> np.ndarray:
-    """The first place of each pair of different texts that has no label, or is flagged against its label."""
+def _open_places(
+    conn: sa.Connection, collection_id: int, texts: np.ndarray, flags: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first place of each open pair of different texts, and which of them have no label.
+
+    The others are flagged against their label.
+    """
     rows = ((one ^ other, same) for one, other, same in labels.scan(conn, collection_id))
     labelled = np.fromiter(rows, [("texts", "i8"), ("same", "?")])
     distinct, places = np.unique(texts, return_index=True)
     disputed = (places < flags) & np.isin(distinct, labelled["texts"][~labelled["same"]])
-    return places[(distinct != 0) & (disputed | ~np.isin(distinct, labelled["texts"]))]
+    unlabelled = ~np.isin(distinct, labelled["texts"])
+    is_open = (distinct != 0) & (disputed | unlabelled)
+    return places[is_open], unlabelled[is_open]
 
 
 def _sample_unlikely(

@@ -51,8 +51,12 @@ def judge(conn: sa.Connection, collection_id: int, card: Card, is_duplicate: boo
     earlier = stored_verdicts.on_pair(conn, *card.pair)
     if earlier == is_duplicate:
         return
-    if earlier is not None or not _record(conn, {card: item}, other, is_duplicate, card.origin, reviewer):
+    if earlier is not None:
         raise Outdated("this pair was judged the other way meanwhile, and that verdict stands.")
+    label = label_on(conn, item, other)
+    if label is not None and label.is_duplicate != is_duplicate:  # It has outlived its verdict.
+        labels.remove(conn, [label.id])
+    _record(conn, {card: item}, other, is_duplicate, card.origin, reviewer)
     copies = _copies_of(conn, item, other, verdict=None)
     verdicts.bind(conn, collection_id, [(copy, other.id, is_duplicate) for copy in copies])
 
@@ -118,8 +122,8 @@ def _record(
     is_duplicate: bool,
     origin: str,
     reviewer: str,
-) -> int:
-    """Judge these items against one other. Gives how many of the verdicts stand."""
+) -> None:
+    """Judge these items against one other."""
     pairs = [(item.external_id, other.external_id, is_duplicate) for item in members.values()]
     overruled = labelling.label_items(conn, other.collection_id, pairs, origin, reviewer).overruled
     rows = [
@@ -136,7 +140,6 @@ def _record(
             origin=origin,
             reviewer=reviewer,
         )
-    return len(rows)
 
 
 def _withdraw(conn: sa.Connection, item: sa.Row, other: sa.Row, by: str) -> None:

@@ -159,7 +159,8 @@ def test_undo_passes_over_a_verdict_whose_item_is_gone(published, serve):
     assert reviewer.question() == first
 
 
-def test_a_rejected_pair_that_is_flagged_again_is_asked_again(driver, serve):
+@pytest.mark.parametrize(("answer", "left"), [("different", {}), ("same", {"reset2": "confirmed"})])
+def test_a_rejected_pair_that_is_flagged_again_is_asked_again_but_not_audited(driver, serve, answer, left):
     pair = {name: ITEMS[name] for name in ("reset1", "reset2")}
     driver.run(pair)
     reviewer = Reviewer(serve())
@@ -167,6 +168,8 @@ def test_a_rejected_pair_that_is_flagged_again_is_asked_again(driver, serve):
     driver.delete("reset2")
     driver.run(pair)
     assert driver.flags() == {"reset2": "reset1"}
-    reviewer = Reviewer(serve())
-    reviewer.answer(reviewer.question(), "different")
-    assert (driver.flags(), reviewer.question()) == ({}, None)
+    reviewer = Reviewer(serve(audit_share=1))
+    assert reviewer.question()["origin"] == "uncertain"
+    reviewer.answer(reviewer.question(), answer)
+    assert (statuses(driver), reviewer.question()) == (left, None)
+    assert driver.sql("SELECT is_duplicate FROM labels") == [(answer == "same",)]
