@@ -137,11 +137,9 @@ def _listed_options(lines: list[str]) -> tuple[list[str], list[str]]:
         rest = lines[count:]
         are_short = 2 <= len(rest) <= 8 and max(map(len, rest)) <= _LONGEST_UNLETTERED_OPTION
         are_listed = are_short and all(map(_BULLET.match, rest))
-        are_bare = (
-            are_short
-            and (len(rest) >= 3 or line.endswith("?"))
-            and not any(option.endswith((".", ",", ":")) for option in rest)
-        )
+        # Two lines are more often a short body, unless they are single words such as True and False.
+        are_enough = len(rest) >= 3 or (line.endswith("?") and not any(" " in option for option in rest))
+        are_bare = are_short and are_enough and not any(option.endswith((".", ",", ":")) for option in rest)
         asks = line.endswith(("?", ":")) or (
             count == 1 and max(map(len, rest), default=0) <= _LONGEST_BARE_OPTION
         )

@@ -219,6 +219,11 @@ def test_one_question_about_two_passages_is_two_questions(encoder):
         ),
         (f"{' '.join(PROBLEMS)} Who lit the lamp?", f"{' '.join(PROBLEMS)} What did the ship carry?", False),
         ("Is ice cold?\n\nYes\nNo", "Is ice cold?\n\nNo\nYes", True),
+        (
+            "How do I reset my password?\n\nI forgot it\nPlease help",
+            "How do I reset my password?\n\nForgot it today\nThanks",
+            True,
+        ),
     ],
 )
 def test_routes_endings_and_two_options(model, one, other, flagged):
