@@ -12,7 +12,7 @@ from models.supervision import Checkpoint, Curve, Supervision, Weights
 
 PAIRS_PER_BATCH = 64
 _CHECKS, _PATIENCE = 8, 3
-_CHECKING_SHARE = 0.08  # Of the time, at most.
+_CHECKING_SHARE = 0.08  # Of the budget, at most.
 _SECONDS_BETWEEN_CHECKPOINTS = 300
 
 
@@ -46,17 +46,18 @@ def descend(syllabus: Syllabus, supervision: Supervision, started: float) -> tup
 
     if not state.checks:
         check()
-    done, rested_at, saved_at = share_done(), 0.0, monotonic()
+    done, seconds_checking, saved_at = share_done(), 0.0, monotonic()
     next_check = done + 1 / _CHECKS
     while done < 1 and state.checks_since_best < _PATIENCE:
         supervision.progress(done)
         network.learn(*syllabus.prepare(next(batches)), syllabus.rate * (1 - done))
         state.steps += 1
         done, now = share_done(), monotonic()
-        checking = done >= 1 or (done >= next_check and now >= rested_at)
+        affordable = seconds_checking <= _CHECKING_SHARE * supervision.seconds * done
+        checking = done >= 1 or (done >= next_check and affordable)
         if checking:
             check()
-            next_check, rested_at = done + 1 / _CHECKS, now + (monotonic() - now) / _CHECKING_SHARE
+            next_check, seconds_checking = done + 1 / _CHECKS, seconds_checking + monotonic() - now
         if checking or now - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
             state.latest, state.seconds = network.weights(), monotonic() - started
             state.save(supervision)

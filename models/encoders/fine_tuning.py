@@ -57,7 +57,8 @@ def fine_tune(
         return replace(given, tuned=safetensors.numpy.save(weights)) if weights else given
 
     syllabus = Syllabus(
-        fingerprint_of((given.digest, texts), *training, *stopping),
+        # Without the texts: an ingest since the crash may have changed how they are cleaned.
+        fingerprint_of(given.digest, *training, *stopping),
         TrainableBert(bert, runtime.threads, int(bert.layers * _FROZEN_SHARE)),
         _mined_batches(given, texts, training, runtime),
         prepare,

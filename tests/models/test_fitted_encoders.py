@@ -118,7 +118,6 @@ def test_training_and_serving_compute_the_same_network(tmp_path, pooling):
 def test_fine_tuning_learns_and_resumes_after_a_crash(small, little_filler, monkeypatch):
     monkeypatch.setattr(fine_tuning, "PAIRS_PER_BATCH", 16)
     monkeypatch.setattr(fine_tuning, "_RATE", 2e-3)
-    monkeypatch.setattr(descent, "_CHECKING_SHARE", np.inf)
     monkeypatch.setattr(descent, "_CHECKS", 2)
     saved, shares = [None], []
 
@@ -143,7 +142,6 @@ def test_fine_tuning_learns_and_resumes_after_a_crash(small, little_filler, monk
 
 def test_fine_tuning_that_does_harm_stops_early_and_changes_nothing(small, little_filler, monkeypatch):
     monkeypatch.setattr(fine_tuning, "PAIRS_PER_BATCH", 16)
-    monkeypatch.setattr(descent, "_CHECKING_SHARE", np.inf)
     opposite = HELD_OUT._replace(duplicate=~HELD_OUT.duplicate)
     result, curve = fine_tune(small, TEXTS, TRAINING, opposite, Runtime(), Supervision(3600))
     assert result.digest == small.digest

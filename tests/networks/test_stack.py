@@ -70,7 +70,6 @@ def quick_learning():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cross_fitting, "_RATE", 1e-3)
         patch.setattr(cross_fitting, "_MOST_EPOCHS", 12)
-        patch.setattr(descent, "_CHECKING_SHARE", np.inf)
         patch.setattr(descent, "_CHECKS", 2)
         yield
 
