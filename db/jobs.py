@@ -108,9 +108,7 @@ def end(conn: sa.Connection, job_id: int, state: str, **outcome: Any) -> bool:
 
 
 def requeue(conn: sa.Connection, job_id: int) -> bool:
-    """Put a failed or cancelled job at the back of the queue, with no steps."""
-    # Steps first: a committing worker locks its step before its job.
-    conn.execute(sa.select(steps.c.id).where(steps.c.job_id == job_id).with_for_update())
+    """Put a failed or cancelled job at the back of the queue, with no steps. Lock those first."""
     ended = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(("failed", "cancelled")))
     fresh = {"state": "queued", "error": None, "refused": False}
     fresh |= dict.fromkeys(("started_at", "finished_at", "announce_at"))

@@ -114,6 +114,11 @@ def fence(conn: sa.Connection, job_id: int, step_id: int, token: int, **values: 
     return conn.scalar(state) == "running"
 
 
+def lock(conn: sa.Connection, job_id: int) -> None:
+    """Comes before a change to both a job and its steps: a committing worker locks its step first."""
+    conn.execute(sa.select(steps.c.id).where(steps.c.job_id == job_id).with_for_update())
+
+
 def hand_back(conn: sa.Connection, worker: str) -> None:
     """Free the steps of a worker that was told to stop. That costs them no attempt."""
     held = steps.update().where(steps.c.worker == worker, steps.c.state == "running")

@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from db import collections, items, job_data, jobs, labels, sources
+from db import collections, items, job_data, jobs, labels, sources, steps
 from worker import staging
 from worker.keys import hash_of_item
 from worker.reading.arrays import arrow_array
 from worker.repair import erase_unused_vectors, withdraw
 from worker.settings import Settings
+from worker.submit import retry
 
 GIVEN_UP = ("failed", "cancelled")
 
@@ -21,6 +22,8 @@ def delete_items(
     conn: sa.Connection, settings: Settings, collection_id: int, external_ids: Sequence[str], purge: bool
 ) -> dict[str, Any]:
     """Also removes the ids from rejected rows and from input that waits to be loaded."""
+    if purge:  # Before the collection's lock, which a worker takes after that of its step.
+        _restart_retrains(conn, collection_id, external_ids)
     collections.lock(conn, collection_id)
     rows = items.by_external_ids(conn, collection_id, external_ids)
     about = (conn, collection_id, list(external_ids), list(map(hash_of_item, rows)))
@@ -34,6 +37,17 @@ def delete_items(
     }
     remove_items(conn, settings, collection_id, rows)
     return result
+
+
+def _restart_retrains(conn: sa.Connection, collection_id: int, external_ids: Sequence[str]) -> None:
+    """A running retrain has a copy of the labels that are about to go."""
+    hashes = map(hash_of_item, items.by_external_ids(conn, collection_id, external_ids))
+    running = jobs.recent(conn, collection_id, "retrain", ["running"])
+    if running and labels.count_about(conn, collection_id, external_ids, hashes):
+        for job in running:
+            steps.lock(conn, job.id)
+            if jobs.end(conn, job.id, "cancelled"):
+                retry(conn, job.id)
 
 
 def remove_items(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row]) -> None:

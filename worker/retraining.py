@@ -1,9 +1,12 @@
-"""What people do with versions: activate one, roll back, and see whether a retrain is due."""
+"""What people do with versions: activate one, roll back, and see whether a retrain is due or under way."""
+
+from typing import Any
 
 import sqlalchemy as sa
 
 from db import collections, jobs, labels, registry
 from worker.errors import Refused
+from worker.origins import ORIGINS
 
 _LARGEST_VERSION = 2**31 - 1
 
@@ -37,6 +40,14 @@ def rollback(conn: sa.Connection, collection_id: int, by: str) -> sa.Row:
     if len(trail) < 2:
         raise Refused("no version was active before this one, so there is nothing to roll back to")
     return activate(conn, collection_id, trail[-2], by, rollback=True)
+
+
+def under_way(conn: sa.Connection, collection_id: int, params: dict[str, Any]) -> int | None:
+    """An unfinished retrain that makes the same model from the same labels."""
+    for job in jobs.recent(conn, collection_id, "retrain", jobs.UNFINISHED):
+        if job.params == params and not labels.count_since(conn, collection_id, ORIGINS, job.queued_at):
+            return job.id
+    return None
 
 
 def newest_label_seen(conn: sa.Connection, collection_id: int) -> int:

@@ -78,6 +78,7 @@ def retry(conn: sa.Connection, job_id: int) -> None:
             raise Refused(
                 f"run {later[0].id} has taken the place of job {job_id}. For another, use `dupwatch dedup`"
             )
+    steps.lock(conn, job_id)
     if not jobs.requeue(conn, job_id):
         raise Refused(f"job {job_id} is {job.state}: only a failed or cancelled job can be retried")
     steps.add_phase(conn, job_id, FIRST_STEP[job.kind], [{}])

@@ -123,7 +123,8 @@ def retrain(
     from dupwatch.following import carry_out
     from dupwatch.install import existing_collection, open_install, user_name
     from worker.jobs.retrain.request import check_request, located
-    from worker.submit import submit
+    from worker.retraining import under_way
+    from worker.submit import ensure_collection, submit
 
     params = {"model": model, "encoder": located(encoder), "budget": budget, "automatic": False}
     check_request(params)
@@ -131,7 +132,8 @@ def retrain(
     with store.write() as conn:
         if encoder is None:
             existing_collection(conn, collection)
-        job_id = submit(conn, collection, "retrain", params, user_name())
+        job_id = under_way(conn, ensure_collection(conn, collection), params)
+        job_id = job_id or submit(conn, collection, "retrain", params, user_name())
     result = carry_out(settings, store, job_id, wait, as_json)
     if result is not None and as_json:
         print_json(result)

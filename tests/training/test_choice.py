@@ -9,14 +9,15 @@ from worker.errors import Refused
 from worker.jobs.retrain.choice import choose
 
 
-def plan_for(labels, *earlier, minutes=60, promoted=True, **params):
+def plan_for(labels, *earlier, minutes=60, promoted=True, failed=False, **params):
     versions = [
         SimpleNamespace(kind=plan.kind, encoder=plan.encoder, details={"plan": asdict(plan)}, active=False)
         for plan in earlier
     ]
     if versions:
         versions[-1].active = promoted
-    return choose(params, minutes, labels, labels, versions, {version.encoder for version in versions})
+    encoders = {version.encoder for version in versions}
+    return choose(params, minutes, labels, labels, versions, encoders, failed)
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,11 @@ def test_a_stack_gets_new_trees_until_its_labels_have_grown_by_a_quarter():
 
 def test_a_stack_that_lost_is_not_tried_again_at_once():
     assert plan_for(41_000, plan_for(40_000, model="stack"), promoted=False, automatic=True).kind == "xgboost"
+
+
+def test_after_a_failure_a_schedule_trains_trees():
+    assert plan_for(40_000, failed=True, automatic=True).kind == "xgboost"
+    assert plan_for(40_000, failed=True, model="stack").trains_networks
 
 
 def test_the_fast_encoder_is_never_stacked():

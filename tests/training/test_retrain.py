@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,9 @@ from tests.training.tickets import (
 )
 from worker import retraining, versions
 from worker.errors import Refused
+from worker.jobs.retrain import source
+from worker.segments import VECTORS
+from worker.submit import cancel
 
 LABELS, FRESH = ticket_labels(THINGS[:-4]), ticket_labels(THINGS[-4:], seed=1)
 sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -49,6 +53,13 @@ def accuracy(driver, model, pairs):
 def with_training(driver, **changes):
     training = driver.settings.training.model_validate(changes)
     return Driver(driver.store, driver.settings.model_copy(update={"training": training}))
+
+
+def interrupted(driver, **params):
+    job = driver.submit("retrain", **params)
+    for _ in ("plan", "fit", "encode"):
+        driver.runner.run_next(job_id=job)
+    return job
 
 
 def test_a_better_model_goes_live_and_a_rollback_holds_until_a_person_retrains(driver):
@@ -190,9 +201,7 @@ def test_vectors_outlast_a_failed_retrain_and_go_with_a_purge(driver, monkeypatc
         )
 
     label(driver, LABELS)
-    job = driver.submit("retrain")
-    for _ in ("plan", "fit", "encode"):
-        driver.runner.run_next(job_id=job)
+    job = interrupted(driver)
     monkeypatch.setattr(Model, "embed", None)
     assert driver.finish(job)["outcome"] == "activated"
     assert vectors_kept() == 2 * len(LABELS)
@@ -200,6 +209,65 @@ def test_vectors_outlast_a_failed_retrain_and_go_with_a_purge(driver, monkeypatc
     driver.ingest({"a": LABELS[0][0]})
     driver.delete("a", purge=True)
     assert vectors_kept() <= 2 * len(LABELS) - 2
+
+
+def test_a_running_retrain_starts_again_without_purged_labels(driver):
+    label(driver, LABELS)
+    driver.ingest({"a": LABELS[0][0], "b": "Which trees grow best in clay?"})
+    job = interrupted(driver)
+    driver.delete("b", purge=True)
+    assert driver.sql("SELECT name FROM job_data WHERE name = 'labels'")
+
+    removed = driver.delete("a", purge=True)["labels_removed"]
+    assert removed and not driver.sql("SELECT name FROM job_data")
+    version = version_of(driver, driver.finish(job)["version"])
+    assert version.details["plan"]["labels"] == len(LABELS) - removed
+
+
+@sqlite_only
+def test_a_run_leaves_the_vectors_of_a_challenger_until_it_has_lost(driver):
+    def versions_kept():
+        return len(driver.sql("SELECT DISTINCT version FROM segments WHERE kind = :kind", kind=VECTORS))
+
+    label(driver, LABELS)
+    driver.run({"a": LABELS[0][0]})
+    job = interrupted(driver, encoder="fast")
+    driver.run({"b": LABELS[1][0]})
+    assert versions_kept() == 2
+    with driver.store.write() as conn:
+        cancel(conn, job)
+    driver.run({"c": LABELS[2][0]})
+    assert versions_kept() == 1
+
+
+@sqlite_only
+def test_two_encoders_meet_the_same_sample_of_a_large_collection(driver, monkeypatch):
+    monkeypatch.setattr(source, "_MOST_UNLABELLED_TO_ENCODE", 20)
+    label(driver, LABELS)
+    driver.run([{"id": "labelled", "text": LABELS[0][0]}, *example_items()])
+    crowds, stock = {}, source.StoredSource.stock
+
+    def recording(self, model):
+        crowds[model.encoder.name] = stock(self, model).hashes.tolist()
+        return stock(self, model)
+
+    monkeypatch.setattr(source.StoredSource, "stock", recording)
+    retrain(driver, encoder="fast")
+    assert crowds["fast"] == crowds["accurate"] and len(crowds["fast"]) == 21
+
+
+@sqlite_only
+def test_the_command_finishes_an_interrupted_retrain_unless_labels_have_come(driver, database_url):
+    def job_of_command():
+        done = dupwatch("retrain", "--json", env=os.environ | {"DUPWATCH_DATABASE_URL": database_url})
+        return json.loads(done.stdout)["job_id"]
+
+    params = {"model": None, "encoder": None, "budget": None, "automatic": False}
+    label(driver, LABELS[1:])
+    assert interrupted(driver, **params) == job_of_command()
+    outdated = interrupted(driver, **params)
+    label(driver, LABELS[:1])
+    assert job_of_command() > outdated
 
 
 @sqlite_only

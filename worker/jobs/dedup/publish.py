@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from db import clusters, collections, counts, job_data, possibles
+from db import clusters, collections, counts, job_data, jobs, possibles
 from db import segments as stored_segments
 from worker.arrays import contains, from_bytes, key_set
 from worker.flagging import Pair, replace_clusters
@@ -103,6 +103,9 @@ def _publish_segments(conn: sa.Connection, run: Run) -> None:
     in_use = {segment.id for segment in [*vectors, *run.graph(segments)]}
     for kind in CENTROIDS, CELLS:
         in_use.update(segment.id for segment in segments.of(kind, [layout.version] if layout else []))
+    if jobs.latest(conn, run.step.collection_id, "retrain", ["running"]):  # Its challenger has vectors too.
+        versions = run.model.vector_versions
+        in_use.update(segment.id for segment in segments.of(VECTORS) if segment.version not in versions)
     kinds = (VECTORS, CENTROIDS, CELLS, GRAPH)
     segments.remove([segment for kind in kinds for segment in segments.of(kind) if segment.id not in in_use])
     stored_segments.publish(conn, run.step.job.id, kinds)

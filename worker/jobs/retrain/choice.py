@@ -52,6 +52,7 @@ def choose(
     newest_label: int,
     versions: Sequence[sa.Row],
     encoders_used: Collection[str],
+    last_one_failed: bool,
 ) -> Plan:
     asked_kind, asked_encoder = params.get("model"), params.get("encoder")
     active = next((version for version in versions if version.active), None)
@@ -61,7 +62,9 @@ def choose(
 
     justified = labels >= _LABELS_FOR_STACK and minutes >= _MINUTES_FOR_STACK and encoder != "fast"
     due = all(labels >= _GROWTH_FOR_NETWORKS * plan.labels for plan in earlier if plan.trains_networks)
-    networks = asked_kind == "stack" or bool(not asked_kind and params.get("automatic") and justified and due)
+    # A machine that cannot train networks, for want of memory, must still get new trees.
+    left_to_us = bool(params.get("automatic")) and not asked_kind and not last_one_failed
+    networks = asked_kind == "stack" or (left_to_us and justified and due)
     if networks and encoder == "fast":
         raise Refused("`stack` fine-tunes a transformer, which `fast` is not: add --encoder accurate")
     keeps_encoder = active is not None and asked_encoder is None and not networks

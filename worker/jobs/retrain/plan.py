@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from db import items, labels, registry
+from db import items, jobs, labels, registry
 from worker import retraining
 from worker.jobs.retrain.choice import choose
 from worker.jobs.retrain.outcome import conclude, give_up, is_automatic
@@ -34,9 +34,11 @@ def _plan_work(step: Step) -> None:
         tuned, size = tuned_texts(conn, active), items.count(conn, step.collection_id)
         versions = registry.every(conn, step.collection_id)
         used = {one.encoder for one in registry.history(conn, step.collection_id)}
+        last = jobs.latest(conn, step.collection_id, "retrain", ["done", "failed"])
     label_set = LabelSet.of([(*row[:-1], row[-1] in REVIEWED) for row in rows])
     minutes = step.job.params.get("budget") or step.settings.training.budget_minutes
-    chosen = choose(step.job.params, minutes, len(rows), newest, versions, used)
+    failed = last is not None and last.state == "failed"
+    chosen = choose(step.job.params, minutes, len(rows), newest, versions, used, failed)
 
     try:
         check_enough(label_set)
