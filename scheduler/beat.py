@@ -1,6 +1,7 @@
 """`dupwatch scheduler`: Celery beat, with its schedule and its memory in the database."""
 
 import signal
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from scheduler.due import submit_due
 from scheduler.inbox import InboxWatcher
 from worker.broker import celery_app
 from worker.catalogue import HOUR
-from worker.chores import on_duty, repeat, surviving
+from worker.chores import keep_doing, on_duty, repeat, surviving
 from worker.logs import log, log_as_json
 from worker.runner import Runner, process_name
 from worker.settings import Settings
@@ -28,10 +29,7 @@ class LedgerScheduler(beat.Scheduler):
 
     def tick(self, *_: Any, **__: Any) -> float:
         with surviving("scheduling"):
-            with self.store.read() as conn:
-                moment = now(conn)
-            submit_due(self.store, self.settings, moment)
-            wake(self.settings, self.store)
+            _queue_due(self.store, self.settings)
         return self.settings.tick_seconds
 
 
@@ -40,18 +38,21 @@ def serve(settings: Settings) -> None:
     app = celery_app(settings)
     log_as_json(settings)
     store = settings.open_store()
-    # Beat ends on KeyboardInterrupt. Whatever that cuts short is a transaction, or is taken up again.
+    # Whatever a KeyboardInterrupt cuts short is a transaction, or is taken up again.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     log.info("scheduler started")
-    with on_duty(settings, store, process_name(), "scheduler", []):
+    with suppress(KeyboardInterrupt), on_duty(settings, store, process_name(), "scheduler", []):
         for name, own in settings.collections.items():
             if own.inbox is not None:
                 watcher = InboxWatcher(store, settings, name, own.inbox)
                 repeat(f"watching the inbox of {name}", watcher.look, settings.tick_seconds)
         repeat("pruning", partial(prune, store, settings), HOUR)
         if settings.broker_url is None:
-            repeat("running jobs", partial(_run_jobs, store, settings), settings.tick_seconds)
-        beat.Service(app, scheduler_cls=partial(LedgerScheduler, store, settings)).start()
+            repeat("scheduling", partial(_queue_due, store, settings), settings.tick_seconds)
+            # In the main thread, where a signal ends a step cleanly and hands it back.
+            keep_doing("running jobs", partial(_run_jobs, store, settings), settings.tick_seconds)
+        else:
+            beat.Service(app, scheduler_cls=partial(LedgerScheduler, store, settings)).start()
     log.info("scheduler stopped")
 
 
@@ -62,6 +63,13 @@ def prune(store: Store, settings: Settings) -> None:
     for collection in every:
         with store.write() as conn:
             jobs.prune(conn, collection.id, timedelta(days=settings.keep_days))
+
+
+def _queue_due(store: Store, settings: Settings) -> None:
+    with store.read() as conn:
+        moment = now(conn)
+    submit_due(store, settings, moment)
+    wake(settings, store)
 
 
 def _run_jobs(store: Store, settings: Settings) -> None:

@@ -26,14 +26,15 @@ def surviving(what: str) -> Iterator[None]:
         log.exception(f"{what} failed")
 
 
-def repeat(what: str, chore: Callable[[], object], seconds: float) -> None:
-    def loop() -> None:
-        while True:
-            with surviving(what):
-                chore()
-            time.sleep(seconds)
+def keep_doing(what: str, chore: Callable[[], object], seconds: float) -> None:
+    while True:
+        with surviving(what):
+            chore()
+        time.sleep(seconds)
 
-    threading.Thread(target=loop, name=what, daemon=True).start()
+
+def repeat(what: str, chore: Callable[[], object], seconds: float) -> None:
+    threading.Thread(target=keep_doing, args=(what, chore, seconds), name=what, daemon=True).start()
 
 
 @contextmanager

@@ -106,3 +106,18 @@ def test_with_no_broker_the_scheduler_runs_its_own_jobs(tmp_path):
         assert scheduler.wait(120) == 0
     finally:
         fleet.close()
+
+
+def test_a_scheduler_that_is_stopped_hands_its_step_back_at_no_cost(tmp_path):
+    fleet = Fleet(Settings(), Settings().open_store(), tmp_path)
+    try:
+        fleet.hold("toy.shard")
+        job_id = fleet.submit("toy")
+        scheduler = fleet.start("scheduler")
+        fleet.held("toy.shard")
+        scheduler.terminate()
+
+        assert scheduler.wait(120) == 0
+        assert [(row.state, row.attempts) for row in fleet.steps(job_id, "toy.shard")] == [("waiting", 0)]
+    finally:
+        fleet.close()
