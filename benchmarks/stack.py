@@ -103,7 +103,7 @@ def main() -> None:
     parser.add_argument("data", type=lambda path: Path(path).absolute())
     parser.add_argument("python", type=Path)
     parser.add_argument("benchmarks", nargs="*", default=benchmarks)
-    parser.add_argument("--budget", type=float, default=72)
+    parser.add_argument("--budget", type=float, default=85)
     parser.add_argument("--work", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -20,11 +20,12 @@ from models.supervision import Curve, Supervision, Weights, fingerprint_of
 from models.training.lesson import Examples
 
 _RATE = 1e-4
-_MOST_EPOCHS = 4
+# A third epoch learns the pairs by heart. It is given only where two have too few steps to learn anything.
+_FEWEST_EPOCHS, _MOST_EPOCHS, _ENOUGH_STEPS = 2, 4, 2_000
 _STOPPING_PAIRS = 5_000
 _MINED_CHANCE = 0.2
 # A pair that is no duplicate is drawn less often where the encoder already sees that.
-_COSINES, _CHANCES = (0.5, 0.72), (0.1, 1)
+_COSINES, _CHANCES = (0.5, 0.72), (0.25, 1)
 
 
 class TrainableCross(TrainableBert):
@@ -65,13 +66,14 @@ def fit(
         logits = CrossEncoder(safetensors.numpy.save(weights)).logits(examined.pairs)
         return float(average_precision_score(examined.is_duplicate, logits))
 
+    epoch = ceil(chances.sum() / PAIRS_PER_BATCH)
     syllabus = Syllabus(
         # Without the mined pairs: an ingest since the crash may have changed those.
         fingerprint_of((pairs.encoder.digest, seed), training.is_duplicate[training.labelled]),
         TrainableCross(bert, pairs.runtime.threads),
         _batches(chances, reader.lengths(sides), seed),
         prepare,
-        _MOST_EPOCHS * ceil(chances.sum() / PAIRS_PER_BATCH),
+        max(_FEWEST_EPOCHS * epoch, min(_MOST_EPOCHS * epoch, _ENOUGH_STEPS)),
         _RATE,
         quality,
     )

@@ -54,8 +54,8 @@ Probability = Annotated[float, Field(gt=0, lt=1)]
 
 
 class StackSettings(Section):
-    doubt: tuple[Probability, Probability] = (0.06, 0.96)
-    neighbours: int = Field(default=6, ge=1)
+    doubt: tuple[Probability, Probability] = (0.15, 0.96)
+    neighbours: int = Field(default=3, ge=1)
 
     @field_validator("doubt")
     @classmethod
