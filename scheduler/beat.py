@@ -35,7 +35,6 @@ class LedgerScheduler(beat.Scheduler):
 
 def serve(settings: Settings) -> None:
     """Run until told to stop."""
-    app = celery_app(settings)
     log_as_json(settings)
     store = settings.open_store()
     # Whatever a KeyboardInterrupt cuts short is a transaction, or is taken up again.
@@ -52,6 +51,7 @@ def serve(settings: Settings) -> None:
             # In the main thread, where a signal ends a step cleanly and hands it back.
             keep_doing("running jobs", partial(_run_jobs, store, settings), settings.tick_seconds)
         else:
+            app = celery_app(settings)
             beat.Service(app, scheduler_cls=partial(LedgerScheduler, store, settings)).start()
     log.info("scheduler stopped")
 

@@ -14,7 +14,8 @@ def broker_queue(queue: str) -> str:
 
 
 def celery_app(settings: Settings) -> Celery:
-    url = settings.broker_url.get_secret_value() if settings.broker_url else "memory://"
+    assert settings.broker_url is not None
+    url = settings.broker_url.get_secret_value()
     app = Celery("dupwatch", set_as_current=False, fixups=[])
     app.conf.update(
         # Unlike broker_url, these two do not yield to another program's CELERY_BROKER_URL.
