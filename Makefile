@@ -1,12 +1,24 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
+HAS_VERSION := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION)")' 2>/dev/null
 
-.PHONY: install demo test lint check
+.PHONY: install venv demo test lint check
 
-install: .venv/installed
+install: venv
+	@$(MAKE) --no-print-directory --silent .venv/installed
+
+venv:
+	@$(BIN)/python $(HAS_VERSION) || { \
+	  $(PYTHON) $(HAS_VERSION) || { \
+	    echo "dupwatch needs Python $(VERSION), and '$(PYTHON)' is missing or is another version."; \
+	    echo "Get it with 'uv python install $(VERSION)', 'pyenv install $(VERSION)' or 'brew install python@$(VERSION)',"; \
+	    echo "or from python.org. If you have it elsewhere: make PYTHON=/path/to/python"; \
+	    exit 1; } >&2; \
+	  $(PYTHON) -m venv --clear .venv; }
 
 .venv/installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	echo "Installing into .venv. The first time takes a few minutes."
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 

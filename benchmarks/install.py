@@ -59,7 +59,7 @@ class Install:
         self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
 
-    def copy(self, folder: Path) -> "Install":
+    def copy(self, folder: Path) -> Install:
         shutil.rmtree(folder, ignore_errors=True)
         return Install(shutil.copytree(self.folder, folder))
 

@@ -29,7 +29,7 @@ from worker.settings import Settings
 
 REPEATS = 20
 QUESTION = "How can I learn to play the guitar?"
-Timings = Iterator[tuple[str, float]]
+type Timings = Iterator[tuple[str, float]]
 
 
 def milliseconds(action: Callable[..., object], *arguments: object, repeats: int = 1) -> float:

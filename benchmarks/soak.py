@@ -36,7 +36,7 @@ MOMENTS = ("before its commit", "inside its transaction", "just after")
 SETTINGS = {"RETRY_SECONDS": 0, "MAX_ATTEMPTS": 10, "SHARD_SIZE": 40, "THREADS": 1}
 COUNTS = ("added", "updated", "unchanged", "deleted", "rejected")
 
-Errand = Callable[[], int]
+type Errand = Callable[[], int]
 
 
 class Soak:

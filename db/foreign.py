@@ -9,7 +9,7 @@ from urllib.parse import quote
 import sqlalchemy as sa
 
 FETCHED_ROWS = 2_000
-Span = tuple[Any, Any]
+type Span = tuple[Any, Any]
 
 
 class BadSource(Exception):
@@ -24,7 +24,7 @@ def checked_url(url: str) -> sa.URL:
     """No message repeats the URL, in case there is a password in it."""
     try:
         parsed = sa.make_url(url)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         raise BadSource("the source is not a database URL such as postgresql://user@host/name") from None
     in_query = any(
         word in f"{key}={value}".lower()

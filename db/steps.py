@@ -13,7 +13,7 @@ from db.store import now
 # A job starts after the earlier jobs of its own kind, and of these kinds, in its collection.
 WAITS_FOR = {"dedup": ("ingest",), "retrain": ("ingest",)}
 
-Kinds = str | Sequence[str] | None
+type Kinds = str | Sequence[str] | None
 
 
 def add_phase(conn: sa.Connection, job_id: int, kind: str, shards: Sequence[dict[str, Any]]) -> None:

@@ -87,7 +87,7 @@ def now(conn: sa.Connection) -> datetime:
 def _engine(address: str, idle_seconds: float) -> sa.Engine:
     try:
         url = sa.make_url(address)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         raise BadAddress("the database URL is not of the form postgresql://... or sqlite:///...") from None
     if "@" in (url.host or ""):  # The rest of the password would be shown as the host.
         raise BadAddress("the password in the database URL has an @: write it as %40")

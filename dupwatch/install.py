@@ -29,5 +29,5 @@ def existing_collection(conn: sa.Connection, name: str) -> sa.Row[Any]:
 def user_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container may run under a number that has no account
+    except KeyError, OSError:  # a container may run under a number that has no account
         return f"uid {os.getuid()}"

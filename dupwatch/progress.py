@@ -19,7 +19,7 @@ from worker.runner import Runner
 POLL_SECONDS = 0.25
 LINE_SECONDS = 15
 
-Phase = tuple[int, int]
+type Phase = tuple[int, int]
 
 
 class Bars:

@@ -11,7 +11,7 @@ from models.search import NEIGHBOURS, nearest_within
 
 __all__ = ["Clusters", "Links", "cluster"]
 
-Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
+type Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _NO_PAIRS = np.empty((0, 2), np.int64)
 _CROWDED = (

@@ -97,7 +97,7 @@ def _meaning_rows(texts: list[str], encoder: Encoder, tables: Tables, runtime: R
 
     # A typo hardly moves a long text.
     respelt = [tables.respeller.respell(text) if len(text) <= _LONG[0] else text for text in texts]
-    changed = np.flatnonzero(list(map(str.__ne__, texts, respelt)))
+    changed = np.flatnonzero(list(map(str.__ne__, texts, respelt, strict=False)))
     add(changed, [respelt[row] for row in changed], np.ones(len(changed)))
     add(*_titles(texts))
     return rows

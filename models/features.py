@@ -13,7 +13,7 @@ from models.pairs import Pairs
 from models.search import NEIGHBOURS
 from models.words import Role
 
-Columns = dict[str, np.ndarray]
+type Columns = dict[str, np.ndarray]
 
 UNRELATED = 0.3  # A neighbour that is further away, or absent, counts as this far.
 RIVALS = 8  # The nearest neighbours, which a pair has to stand out from.

@@ -52,7 +52,7 @@ class Lexicon:
         self._formula = Memo(lambda chunk: self._pack(words_of(chunk, in_formula=True)))
 
     @staticmethod
-    def kept(known_words: frozenset[str]) -> "Lexicon":
+    def kept(known_words: frozenset[str]) -> Lexicon:
         """This thread's last one, as most words recur in the next corpus. No result depends on an id."""
         last = getattr(_kept, "lexicon", None)
         if (

@@ -16,7 +16,7 @@ class Links(NamedTuple):
     right: np.ndarray
     probability: np.ndarray
 
-    def take(self, which: np.ndarray) -> "Links":
+    def take(self, which: np.ndarray) -> Links:
         return Links(self.left[which], self.right[which], self.probability[which])
 
 

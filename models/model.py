@@ -1,7 +1,5 @@
 """A model version: everything that decides a flag."""
 
-from __future__ import annotations
-
 import io
 import json
 import zipfile

@@ -1,7 +1,5 @@
 """Pairs of texts, with everything that a scorer may want to know of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -36,7 +36,7 @@ class Reading:
         self._word_vectors: dict[int, bytes] = {}
 
     @staticmethod
-    def of(corpus: Corpus, tables: Tables) -> "Reading":
+    def of(corpus: Corpus, tables: Tables) -> Reading:
         if tables.digest not in corpus.readings:
             corpus.readings[tables.digest] = Reading(corpus.texts, tables)
         return corpus.readings[tables.digest]

@@ -4,10 +4,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -20,7 +16,9 @@ class EncoderUnavailable(Exception):
     """The encoder's weights cannot be had. The message says what to do."""
 
 
-def map_in_threads(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
+def map_in_threads[Task, Result](
+    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int
+) -> list[Result]:
     """Results in the order of the tasks. Pays only for work that releases the GIL."""
     if threads <= 1 or len(tasks) <= 1:
         return [work(task) for task in tasks]

@@ -1,7 +1,5 @@
 """What every training is run with: its time, its checkpoints, and the curve that it leaves."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Callable
@@ -11,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
-Weights = dict[str, np.ndarray]
+type Weights = dict[str, np.ndarray]
 
 
 class Supervision(NamedTuple):

@@ -3,8 +3,6 @@
 Words and sentences of the collection are kept only as hashes.
 """
 
-from __future__ import annotations
-
 import hashlib
 import io
 from collections.abc import Iterable, Sequence

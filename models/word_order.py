@@ -75,7 +75,7 @@ def _read(words: Alignment, slot: int) -> list[_Word]:
     start = words.starts[slot]
     tokens = slice(start, start + words.lengths.flat[slot])
     columns = (words.shared_stem[tokens].tolist(), words.role[tokens].tolist(), words.spelling(tokens))
-    return [word for word in map(_Word, *columns) if word.spelling not in _ARTICLES]
+    return [word for word in map(_Word, *columns, strict=False) if word.spelling not in _ARTICLES]
 
 
 def _disordered(one: list[_Word], other: list[_Word]) -> tuple[list[_Word], list[_Word]]:

@@ -23,7 +23,7 @@ TAKEN, DONE, REFUSED = "taken", "done", "refused"
 UNFINISHED_STARTS = (".", "_", "~$")
 UNFINISHED_ENDS = (".tmp", ".part", ".partial", ".filepart", ".crdownload", "~")
 
-Shape = list[tuple[Path, int, int]]
+type Shape = list[tuple[Path, int, int]]
 
 
 class InboxWatcher:
@@ -118,6 +118,6 @@ def _lease_is_refused(path: Path) -> bool:
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except BlockingIOError:
         return True
-    except (OSError, AttributeError):  # another user's file, or not Linux
+    except OSError, AttributeError:  # another user's file, or not Linux
         pass
     return False

@@ -15,7 +15,7 @@ from worker.origins import ORIGINS, REVIEWED
 
 _MOST_LOOKUPS = 500_000  # Beyond this, reading all items is quicker.
 
-Judgement = tuple[str, str, bool]  # Two texts or two item ids, and whether they are duplicates.
+type Judgement = tuple[str, str, bool]  # Two texts or two item ids, and whether they are duplicates.
 
 
 class Label(NamedTuple):

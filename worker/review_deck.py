@@ -35,7 +35,7 @@ class Card(NamedTuple):
 
 
 # A pile for each origin. Cards leave it as they turn out to have been judged.
-Deck = dict[str, dict[Pair, Card]]
+type Deck = dict[str, dict[Pair, Card]]
 
 
 def shuffle_deck(

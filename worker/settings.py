@@ -34,10 +34,6 @@ def url_of(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def config_file() -> Path:
     return Path(os.environ.get("DUPWATCH_CONFIG") or "dupwatch.toml")
 
@@ -56,7 +52,7 @@ class Settings(BaseSettings):
     database_url: SecretStr = SecretStr("sqlite:///dupwatch.db")
     broker_url: Annotated[SecretStr, url_of("redis", "rediss")] | None = None
     threshold: Threshold | None = None
-    threads: int = Field(default_factory=usable_cores, ge=1)
+    threads: int = Field(default_factory=lambda: os.process_cpu_count() or 1, ge=1)
     encoder_folder: Path | None = None
     cache_folder: Path = Field(default_factory=lambda: Path.home() / ".cache" / "dupwatch")
     shard_size: int = Field(default=100_000, ge=1)
@@ -96,12 +92,12 @@ class Settings(BaseSettings):
         """The threshold that overrides the model's own, if any."""
         return self.of(collection).threshold or self.threshold
 
-    def runtime(self) -> "Runtime":
+    def runtime(self) -> Runtime:
         from models.runtime import Runtime
 
         return Runtime(threads=self.threads, encoder_folder=self.encoder_folder)
 
-    def open_store(self) -> "Store":
+    def open_store(self) -> Store:
         from db.store import BadAddress, Store
 
         try:

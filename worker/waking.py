@@ -27,6 +27,6 @@ def wake(settings: Settings, store: Store) -> bool:
                     app.send_task(
                         STEP_TASK, [queue], queue=name, connection=connection, retry=False, ignore_result=True
                     )
-    except (KombuError, RedisError, OSError):
+    except KombuError, RedisError, OSError:
         return False
     return True

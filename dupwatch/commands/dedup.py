@@ -103,7 +103,7 @@ def dedup(
         (print_json if as_json else summaries.say_dedup)(result)
 
 
-def _submit_dedup(conn: "sa.Connection", settings: "Settings", collection: str, full: bool) -> int:
+def _submit_dedup(conn: sa.Connection, settings: Settings, collection: str, full: bool) -> int:
     from dupwatch.install import user_name
     from worker.submit import submit
 
@@ -112,7 +112,7 @@ def _submit_dedup(conn: "sa.Connection", settings: "Settings", collection: str, 
 
 
 def _submit_encoder_change(
-    conn: "sa.Connection", collection: str, encoder: str, then_dedup: bool
+    conn: sa.Connection, collection: str, encoder: str, then_dedup: bool
 ) -> int | None:
     from db import collections, jobs, registry
     from dupwatch.install import user_name

@@ -108,7 +108,7 @@ def ingest(
             say_dedup(result["dedup"])
 
 
-def _preview(stream: "ItemStream", as_json: bool) -> None:
+def _preview(stream: ItemStream, as_json: bool) -> None:
     rows = 0
     causes: Counter[str] = Counter()
     first: list[dict[str, Any]] = []

@@ -29,7 +29,7 @@ def status(collection: AnyCollection = None, as_json: Json = False) -> None:
         raise typer.Exit(1)
 
 
-def _report(conn: "sa.Connection", settings: "Settings", name: str | None) -> dict[str, Any]:
+def _report(conn: sa.Connection, settings: Settings, name: str | None) -> dict[str, Any]:
     from db import collections, presence
     from dupwatch.install import existing_collection
     from scheduler.health import problems
@@ -46,9 +46,7 @@ def _report(conn: "sa.Connection", settings: "Settings", name: str | None) -> di
     }
 
 
-def _summary(
-    conn: "sa.Connection", settings: "Settings", collection: "sa.Row", scheduled: bool
-) -> dict[str, Any]:
+def _summary(conn: sa.Connection, settings: Settings, collection: sa.Row, scheduled: bool) -> dict[str, Any]:
     from db import counts, jobs, registry
     from db.store import now
     from scheduler.health import ENDED

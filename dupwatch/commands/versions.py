@@ -113,7 +113,7 @@ def rollback(collection: Collection = "default", as_json: Json = False) -> None:
     _report_active(row, as_json)
 
 
-def _report_active(row: "Row", as_json: bool) -> None:
+def _report_active(row: Row, as_json: bool) -> None:
     if as_json:
         print_json(_summary(row) | {"active": True})
     else:
@@ -121,7 +121,7 @@ def _report_active(row: "Row", as_json: bool) -> None:
         say("Automatic retrains will not replace it until you run `dupwatch retrain`.")
 
 
-def _summary(row: "Row") -> dict[str, Any]:
+def _summary(row: Row) -> dict[str, Any]:
     return {name: getattr(row, name) for name in _FIELDS}
 
 

@@ -1,7 +1,5 @@
 """What a report says of the labelled texts, and the pairs that it shows."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -31,7 +31,7 @@ GAUGES = {
     "audit_verdicts": "Audited flags of the published version.",
 }
 
-Sample = tuple[str, dict[str, str], float | None]
+type Sample = tuple[str, dict[str, str], float | None]
 
 router = APIRouter()
 

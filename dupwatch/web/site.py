@@ -30,7 +30,7 @@ SECONDS_AFTER_FAILURE = 10.0
 class Watched:
     """One collection's share of the server's memory."""
 
-    def __init__(self, site: "Site", collection: sa.Row) -> None:
+    def __init__(self, site: Site, collection: sa.Row) -> None:
         self._site, self._name = site, collection.name
         snapshot = partial(Snapshot, site.store, collection.id, site.background)
         self.totals = snapshot(counts.totals)
@@ -40,7 +40,7 @@ class Watched:
         self._checker: Checker | None = None
         self._loading = threading.Lock()
 
-    def checker(self) -> "Checker":
+    def checker(self) -> Checker:
         with self._loading:
             if self._checker is None:
                 from worker.checking import Checker

@@ -4,21 +4,20 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
 from db import collections, reports
 from db.store import Store
 
-Value = TypeVar("Value")
 
 PATIENCE_SECONDS = 0.05
 # Between runs it follows verdicts and edits too, but rests this many times as long as it works.
 REST_RATIO = 100
 
 
-class Snapshot(Generic[Value]):
+class Snapshot[Value]:
     def __init__(
         self,
         store: Store,

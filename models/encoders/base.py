@@ -1,7 +1,5 @@
 """What every encoder offers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 

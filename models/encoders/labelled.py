@@ -22,10 +22,10 @@ class LabelledPairs(NamedTuple):
     right: np.ndarray
     duplicate: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "LabelledPairs":
+    def take(self, chosen: np.ndarray) -> LabelledPairs:
         return LabelledPairs(*(column[chosen] for column in self))
 
-    def compact(self) -> tuple[np.ndarray, "LabelledPairs"]:
+    def compact(self) -> tuple[np.ndarray, LabelledPairs]:
         """The rows that occur, and the same pairs as places among those rows."""
         rows, places = np.unique(np.concatenate([self.left, self.right]), return_inverse=True)
         left, right = places.reshape(2, -1)

@@ -1,7 +1,5 @@
 """An encoder that adds up one row of a table for each term of a text."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Sequence

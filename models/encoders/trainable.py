@@ -12,7 +12,9 @@ import tensorflow as tf
 from models.encoders.bert import Bert
 from models.supervision import Weights
 
-LossGradient = Callable[[np.ndarray], np.ndarray]  # From a batch's outputs to the loss's gradient at them.
+type LossGradient = Callable[
+    [np.ndarray], np.ndarray
+]  # From a batch's outputs to the loss's gradient at them.
 
 ROW_STEP = 64  # A row's length is a multiple of this, so that XLA meets few shapes.
 _MOMENTUM, _MEMORY = 0.9, 0.99  # Adam's two decay rates.

@@ -1,7 +1,5 @@
 """The transformer encoders: `accurate`, `multilingual`, the user's own, and any of them fine-tuned."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Sequence

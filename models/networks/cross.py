@@ -1,7 +1,5 @@
 """The cross-encoder: the encoder's transformer, trained further to read two texts as one and judge them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Trains a network until it stops improving, or its epochs or its time run out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import count, islice
 from math import ceil
@@ -118,7 +116,7 @@ class _Epochs:
 
 def _mostly_labelled(examples: Examples, random: np.random.Generator) -> Examples:
     """Most mined pairs are easy, and would take the time that judged ones use better."""
-    others, duplicates = np.bincount(examples.is_duplicate[examples.labelled], minlength=2)
+    others, duplicates = np.bincount(examples.is_duplicate[examples.labelled], minlength=2).tolist()
     wanted = max(_MINED_SHARE * (others + duplicates), 2 * duplicates - others)
     mined = max(1, len(examples) - others - duplicates)
     return examples.take(examples.labelled | (random.random(len(examples)) < wanted / mined))

@@ -1,7 +1,5 @@
 """Texts as the padded rows of token ids that a network reads."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

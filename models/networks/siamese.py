@@ -3,8 +3,6 @@
 It is served with NumPy: importing TensorFlow would cost every `check` seconds, and every worker its memory.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """`xgboost`: boosted trees, which start from the label-free model and a linear correction of it."""
 
-from __future__ import annotations
-
 import json
 import time
 from dataclasses import dataclass

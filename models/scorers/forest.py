@@ -1,7 +1,5 @@
 """`forest`: bagged trees on the columns that `xgboost` has."""
 
-from __future__ import annotations
-
 import json
 import time
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The kinds of scorer. A kind's module is imported only when it is used."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING

@@ -4,8 +4,6 @@ For those pairs, a second set of trees takes the cross-encoder's score as one mo
 learn from the tuning texts and the trees from others, so the trees see scores as a run will.
 """
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, replace
 

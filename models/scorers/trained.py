@@ -1,7 +1,5 @@
 """A trained scorer: a learner, its calibration, and what it keeps of the label-free model."""
 
-from __future__ import annotations
-
 import json
 import unicodedata
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What the two kinds of tree scorer share: their columns, and the rows that they learn from."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from threading import Lock
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A retrain in memory: from labels to a challenger, and from a challenger to a verdict."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

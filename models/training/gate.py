@@ -1,7 +1,5 @@
 """Decides whether a challenger is better than the model in use, on texts that neither has learnt from."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A collection's labels as arrays, and what follows from them."""
 
-from __future__ import annotations
-
 import io
 import json
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ Its module offers `train(lesson) -> (Learner, Curve)` and `restore(files) -> Lea
 `scorers/registry.py`. Calibration, the threshold, look-alikes and unlabelled languages are not its concern.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Protocol
 

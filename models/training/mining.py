@@ -4,8 +4,6 @@ A stored text gets its neighbours from the collection. Completely labelled texts
 into make-believe collections of several sizes. Of any other text, the neighbours stay unknown.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -185,7 +183,7 @@ def _worlds(split: Split, rows: np.ndarray) -> np.ndarray:
 
 def _searcher(stock: Stock, queries: int, threads: int) -> Callable[[np.ndarray], Neighbours]:
     centroids = cells = None
-    count = cell_count(np.unique(stock.scopes, return_counts=True)[1].max())
+    count = cell_count(int(np.unique(stock.scopes, return_counts=True)[1].max()))
     if count and queries > _EXACT_QUERIES:
         centroids = fit_centroids(stock.vectors, count, threads)
         cells = assign_cells(stock.vectors, centroids, threads)

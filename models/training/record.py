@@ -1,7 +1,5 @@
 """What is kept of a training beside the model. It names labels by id, so that a purged text is gone."""
 
-from __future__ import annotations
-
 import io
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict

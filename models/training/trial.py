@@ -1,7 +1,5 @@
 """Clusters a part's texts as a run would, and counts what the labels say of the result."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from models.clustering import Links

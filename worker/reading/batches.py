@@ -36,7 +36,7 @@ class Rejection:
 
 
 # An accepted row is its size in characters, then its values.
-Outcome = tuple[Any, ...] | Rejection
+type Outcome = tuple[Any, ...] | Rejection
 
 
 def batches(outcomes: Iterable[Outcome], schema: pa.Schema) -> Iterator[Batch]:

@@ -46,7 +46,7 @@ class DateColumn:
         try:
             moment = self._moment(cell, line)
             return moment.astimezone(UTC).replace(tzinfo=None) if moment and moment.tzinfo else moment
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             raise BadValue(f"{as_text(cell)[:40]!r} is not a date") from None
 
     def _moment(self, cell: Any, line: int) -> datetime | None:

@@ -11,7 +11,7 @@ from worker.reading import limits
 from worker.reading.lines import TextFile, cut_short
 from worker.reading.table import Row, Table, Unreadable
 
-Records = Iterator[tuple[int, Any]]
+type Records = Iterator[tuple[int, Any]]
 # Numbers stay as they were typed, so that a long id loses no digit.
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 BETWEEN_RECORDS = re.compile(r"[\s,]*")

@@ -13,7 +13,7 @@ class Unreadable:
     excerpt: str
 
 
-Row = tuple[int, Sequence[Any] | Unreadable]
+type Row = tuple[int, Sequence[Any] | Unreadable]
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class Run:
         self.runtime = step.settings.runtime()
 
     @classmethod
-    def of(cls, step: Step) -> "Run":
+    def of(cls, step: Step) -> Run:
         with step.store.read() as conn:
             run = cls(step, conn)
             run.segments(conn).tidy_cache()

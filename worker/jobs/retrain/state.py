@@ -85,10 +85,10 @@ class Retrain:
             return version, versions.load(conn, version)
 
     @cached_property
-    def course(self) -> "Course":
+    def course(self) -> Course:
         return self.course_with(self.source)
 
-    def course_with(self, source: StoredSource) -> "Course":
+    def course_with(self, source: StoredSource) -> Course:
         from models.training.course import Course
 
         with self.step.store.read() as conn:
