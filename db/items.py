@@ -59,6 +59,12 @@ def by_external_ids(conn: sa.Connection, collection_id: int, ids: Iterable[str])
     return conn.execute(_picked(conn, collection_id, items.c.external_id, ids, items)).all()
 
 
+def with_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> Sequence[sa.Row]:
+    """Oldest first."""
+    query = _picked(conn, collection_id, items.c.text_key, keys, items)
+    return conn.execute(query.order_by(items.c.created_at, items.c.id)).all()
+
+
 def by_ids(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> Sequence[sa.Row]:
     """In the order in which a cluster picks its canonical item."""
     query = _picked(conn, collection_id, items.c.id, ids, items.c.id, items.c.text_key)
@@ -119,6 +125,12 @@ def live_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> s
 
 def ids_of_source(conn: sa.Connection, collection_id: int, source: str) -> set[str]:
     return set(conn.scalars(_of(collection_id, items.c.external_id).where(items.c.source == source)))
+
+
+def source_sizes(conn: sa.Connection, collection_id: int) -> dict[str, int]:
+    """The number of items of each source. The one that last got a new item comes last."""
+    query = _of(collection_id, items.c.source, sa.func.count()).group_by(items.c.source)
+    return dict(conn.execute(query.order_by(sa.func.max(items.c.id))).all())
 
 
 def add(conn: sa.Connection, rows: Iterable[Sequence[Any]]) -> None:

@@ -1,6 +1,6 @@
 """Judged pairs. A label keeps the texts that were judged, the one with the lower hash on the left."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -9,11 +9,12 @@ import sqlalchemy as sa
 
 from db import segments
 from db.bulk import among, insert_rows, stored_time
-from db.schema import labels
+from db.schema import former_texts, labels
 from db.store import now
 
 VECTORS = "label vectors"  # The kind of segment that holds labelled texts' vectors, by text hash.
 COLUMNS = ("left_hash", "right_hash", "left_item", "right_item", "left_text", "right_text", "is_duplicate")
+_BRIEF = [column for column in labels.c if not column.name.endswith(("_text", "_at"))]
 
 
 def insert(
@@ -36,9 +37,8 @@ def remove(conn: sa.Connection, label_ids: Iterable[int]) -> None:
 
 def starting_with(conn: sa.Connection, collection_id: int, left_hashes: Iterable[int]) -> Sequence[sa.Row]:
     """Labels without their texts."""
-    columns = (column for column in labels.c if not column.name.endswith(("_text", "_at")))
     chosen = (labels.c.collection_id == collection_id) & among(conn, labels.c.left_hash, left_hashes)
-    return conn.execute(sa.select(*columns).where(chosen)).all()
+    return conn.execute(sa.select(*_BRIEF).where(chosen)).all()
 
 
 def by_ids(conn: sa.Connection, collection_id: int, label_ids: Iterable[int]) -> Sequence[sa.Row]:
@@ -77,44 +77,74 @@ def newest(conn: sa.Connection, collection_id: int) -> int:
     )
 
 
-def count_about(
-    conn: sa.Connection, collection_id: int, external_ids: Iterable[str], text_hashes: Iterable[int]
-) -> int:
-    return _count(conn, _about(conn, collection_id, external_ids, text_hashes))
+def touching(conn: sa.Connection, collection_id: int, text_hashes: Iterable[int]) -> Sequence[sa.Row]:
+    """The labels on these texts, without the texts."""
+    hashes, own = list(text_hashes), labels.c.collection_id == collection_id
+    sides = (labels.c.left_hash, labels.c.right_hash)
+    return conn.execute(
+        sa.union(*(sa.select(*_BRIEF).where(own, among(conn, side, hashes)) for side in sides))
+    ).all()
 
 
-def name_items(conn: sa.Connection, collection_id: int, id_of_hash: dict[int, str]) -> None:
-    """Labels that came as texts learn their item's id, so that a purge still finds them once it is gone."""
-    for text, item in (labels.c.left_hash, labels.c.left_item), (labels.c.right_hash, labels.c.right_item):
-        unnamed = (labels.c.collection_id == collection_id) & item.is_(None) & among(conn, text, id_of_hash)
-        found = conn.execute(sa.select(labels.c.id, text).where(unnamed))
-        if changes := [{"label": label, item.name: id_of_hash[key]} for label, key in found]:
-            conn.execute(labels.update().where(labels.c.id == sa.bindparam("label")), changes)
+def remember_items(conn: sa.Connection, collection_id: int, leaving: Collection[tuple[int, str]]) -> None:
+    """Note which items, as text hash and id, had a labelled text: a purge must find it once they are gone."""
+    labelled = {
+        text
+        for row in touching(conn, collection_id, dict(leaving))
+        for text in (row.left_hash, row.right_hash)
+    }
+    noted = sa.select(former_texts.c.text_hash, former_texts.c.external_id).where(
+        _former(conn, collection_id, labelled)
+    )
+    new = {item for item in leaving if item[0] in labelled} - set(map(tuple, conn.execute(noted)))
+    insert_rows(
+        conn,
+        former_texts,
+        ("collection_id", "text_hash", "external_id"),
+        ((collection_id, *item) for item in new),
+    )
 
 
-def purge(
-    conn: sa.Connection, collection_id: int, external_ids: Iterable[str], text_hashes: Iterable[int]
-) -> int:
-    """Remove the labels on these items or texts, and the vectors that were kept of their texts."""
+def once_stored(conn: sa.Connection, collection_id: int, text_hashes: Iterable[int]) -> set[int]:
+    """Those of these labelled texts that an item has given up."""
+    return set(
+        conn.scalars(sa.select(former_texts.c.text_hash).where(_former(conn, collection_id, text_hashes)))
+    )
+
+
+def _former(conn: sa.Connection, collection_id: int, text_hashes: Iterable[int]) -> sa.ColumnElement[bool]:
+    return (former_texts.c.collection_id == collection_id) & among(
+        conn, former_texts.c.text_hash, text_hashes
+    )
+
+
+def texts_of_items(conn: sa.Connection, collection_id: int, external_ids: Iterable[str]) -> dict[int, str]:
+    """By hash, the labelled texts that these items have or once had."""
+    ids, found = list(external_ids), dict[int, str]()
+    had = (former_texts.c.collection_id == collection_id) & among(conn, former_texts.c.external_id, ids)
+    for side in ("left", "right"):
+        item, text_hash, text = labels.c[f"{side}_item", f"{side}_hash", f"{side}_text"]
+        theirs = among(conn, item, ids) | text_hash.in_(sa.select(former_texts.c.text_hash).where(had))
+        found.update(
+            conn.execute(
+                sa.select(text_hash, text).where(labels.c.collection_id == collection_id, theirs)
+            ).all()
+        )
+    return found
+
+
+def purge(conn: sa.Connection, collection_id: int, text_hashes: Iterable[int]) -> int:
+    """Remove the labels on these texts, and the vectors that were kept of both their sides."""
     hashes = list(text_hashes)
-    about = labels.delete().where(_about(conn, collection_id, external_ids, hashes))
-    removed = conn.execute(about.returning(labels.c.left_hash, labels.c.right_hash)).all()
-    hashes += [text for pair in removed for text in pair]
+    removed = touching(conn, collection_id, hashes)
+    remove(conn, [row.id for row in removed])
+    conn.execute(former_texts.delete().where(_former(conn, collection_id, hashes)))
+    hashes += [text for row in removed for text in (row.left_hash, row.right_hash)]
     # Whole segments go: the next retrain encodes what it lacks.
     kept = [segment.id for segment in segments.every(conn, collection_id) if segment.kind == VECTORS]
     keys = {segment: np.frombuffer(segments.text_keys(conn, segment), np.int64) for segment in kept}
     segments.remove(conn, [segment for segment in kept if np.isin(keys[segment], hashes).any()])
     return len(removed)
-
-
-def _about(
-    conn: sa.Connection, collection_id: int, external_ids: Iterable[str], text_hashes: Iterable[int]
-) -> sa.ColumnElement[bool]:
-    ids, hashes = list(external_ids), [int(text_hash) for text_hash in text_hashes]
-    return (labels.c.collection_id == collection_id) & sa.or_(
-        *(among(conn, column, ids) for column in (labels.c.left_item, labels.c.right_item)),
-        *(among(conn, column, hashes) for column in (labels.c.left_hash, labels.c.right_hash)),
-    )
 
 
 def _count(conn: sa.Connection, chosen: sa.ColumnElement[bool]) -> int:

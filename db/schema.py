@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 # The newest migration. A store that has it opens without loading Alembic.
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = sa.MetaData()
 
@@ -93,6 +93,16 @@ watermarks = sa.Table(
     owner("collection_id", "collections", primary_key=True),
     sa.Column("source", sa.Text, primary_key=True),
     required("watermark", sa.JSON),
+)
+
+# What each source's latest file in each folder listed. Files of one name may belong to several systems.
+listings = numbered(
+    "listings",
+    owner("collection_id", "collections", index=True),
+    required("source", sa.Text),
+    required("folder", sa.Text),
+    required("id_seed", sa.Text),  # the name that made ids hash: a renamed source keeps its first
+    required("sample", sa.JSON),  # of the items' row ids
 )
 
 rejects = sa.Table(
@@ -187,6 +197,16 @@ labels = numbered(
     required("right_text", sa.Text),
     sa.Index("labels_by_pair", "collection_id", "left_hash", "right_hash", unique=True),
     sa.Index("labels_by_origin", "collection_id", "origin", "labelled_at"),
+    sa.Index("labels_by_right_text", "collection_id", "right_hash"),
+)
+
+# The labelled texts that items had before they were edited or deleted.
+former_texts = sa.Table(
+    "former_texts",
+    metadata,
+    owner("collection_id", "collections", primary_key=True),
+    sa.Column("text_hash", sa.BigInteger, primary_key=True),
+    sa.Column("external_id", sa.Text, primary_key=True),
 )
 
 # What labels say about stored items, in both directions, until one of the two is edited.

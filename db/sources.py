@@ -1,12 +1,12 @@
-"""What is kept about a source besides its items: its rejected rows and its watermark."""
+"""What is kept about a source besides its items: its rejected rows, its watermark and its files' listings."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from db.bulk import among, insert_rows, stored_time
-from db.schema import rejects, watermarks
+from db.schema import listings, rejects, watermarks
 from db.store import now
 
 
@@ -39,6 +39,16 @@ def clear_repeated_rejects(
     conn.execute(rejects.delete().where(own, earlier, among(conn, rejects.c.excerpt, excerpts)))
 
 
+def excerpts(conn: sa.Connection, collection_id: int) -> Sequence[str]:
+    own = (rejects.c.collection_id == collection_id) & rejects.c.excerpt.is_not(None)
+    return conn.scalars(sa.select(rejects.c.excerpt).where(own)).all()
+
+
+def erase_excerpts(conn: sa.Connection, collection_id: int, erased: Iterable[str]) -> None:
+    own = (rejects.c.collection_id == collection_id) & among(conn, rejects.c.excerpt, erased)
+    conn.execute(rejects.update().where(own).values(excerpt=None))
+
+
 def _of(collection_id: int, source: str) -> sa.ColumnElement[bool]:
     return (watermarks.c.collection_id == collection_id) & (watermarks.c.source == source)
 
@@ -50,3 +60,22 @@ def watermark(conn: sa.Connection, collection_id: int, source: str) -> Any:
 def set_watermark(conn: sa.Connection, collection_id: int, source: str, value: Any) -> None:
     conn.execute(watermarks.delete().where(_of(collection_id, source)))
     conn.execute(watermarks.insert().values(collection_id=collection_id, source=source, watermark=value))
+
+
+class Listing(NamedTuple):
+    id: int
+    folder: str
+    id_seed: str
+    sample: list[int]
+
+
+def listings_of(conn: sa.Connection, collection_id: int, source: str) -> list[Listing]:
+    """The newest first."""
+    own = (listings.c.collection_id == collection_id) & (listings.c.source == source)
+    query = sa.select(*listings.c[Listing._fields]).where(own).order_by(listings.c.id.desc())
+    return list(map(Listing._make, conn.execute(query)))
+
+
+def replace_listings(conn: sa.Connection, outdated: Iterable[Listing], **new: Any) -> None:
+    conn.execute(listings.delete().where(among(conn, listings.c.id, (listing.id for listing in outdated))))
+    conn.execute(listings.insert().values(**new))

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +14,7 @@ from db.schema import REVISION, UtcTime
 # Named after the product, since the database may hold another program's Alembic history.
 VERSION_TABLE = "dupwatch_version"
 SQLITE_BUSY_SECONDS = 600
+READER_PATIENCE_SECONDS = 30
 SQLITE_PRAGMAS = (
     "journal_size_limit = 33554432",
     "synchronous = FULL",
@@ -57,6 +58,21 @@ class Store:
                 # A transaction that starts as a reader cannot wait for the write lock later.
                 conn.exec_driver_sql("BEGIN IMMEDIATE")
             yield conn
+
+    def empty_log(self) -> None:
+        """SQLite's write-ahead log keeps deleted rows until it is copied into the database and cut off."""
+        if not self.is_local:
+            return
+        deadline = time.monotonic() + READER_PATIENCE_SECONDS
+        with closing(sqlite3.connect(self.engine.url.database or "", timeout=0.2)) as connection:
+            # Short tries, since writers are held off for as long as one waits.
+            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() > deadline:
+                    raise StoreError(
+                        "the rows are deleted, but another program's open transaction keeps their text in"
+                        " the database's files. Repeat this command once that has ended."
+                    )
+                time.sleep(0.2)
 
     def close(self) -> None:
         self.engine.dispose()

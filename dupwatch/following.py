@@ -27,8 +27,9 @@ def carry_out(
     if settings.broker_url is not None:
         from worker.waking import wake
 
-        if not wake(settings, store):
-            note(f"The broker cannot be reached. Job {job_id} is recorded, and will run when it is back.")
+        if (fault := wake(settings, store)) is not None:
+            note(f"The broker cannot be reached: {fault}")
+            note(f"Job {job_id} is recorded, and will run when it is back.")
         if not wait:
             if as_json:
                 print_json({"job_id": job_id, "state": "queued"})

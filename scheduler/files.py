@@ -14,9 +14,20 @@ def beside_config(path: Path) -> Path:
 
 
 def submit_file(
-    store: Store, settings: Settings, collection: str, path: Path, reading: Reading, by: str, slot: str
+    store: Store,
+    settings: Settings,
+    collection: str,
+    path: Path,
+    reading: Reading,
+    by: str,
+    slot: str,
+    folder: Path | None = None,
 ) -> int | None:
-    """The slot gets a job either way: one that has failed, if the file is refused."""
+    """The slot gets a job either way: one that has failed, if the file is refused.
+
+    `folder` is where the file was put, if it has been moved since.
+    """
+    from worker.reading.files import folder_name
     from worker.reading.items import read_items
     from worker.staging import submit_ingest
 
@@ -25,7 +36,6 @@ def submit_file(
             return None
     with refusal_recorded(store, settings, collection, "ingest", by, slot, about=f"{path.name}: "):
         stream = read_items(str(path), reading.options())
-        return submit_ingest(
-            store, collection, stream, by, reading.snapshot, then_dedup=reading.then_dedup, slot=slot
-        )
+        stream.folder = folder_name(folder) if folder else stream.folder
+        return submit_ingest(store, collection, stream, by, reading.loading(), slot=slot)
     return None

@@ -72,7 +72,7 @@ class InboxWatcher:
                 holder.rmdir()
             return
         slot = f"inbox/{holder.name}"
-        submit_file(self.store, self.settings, self.collection, path, self.inbox, "inbox", slot)
+        submit_file(self.store, self.settings, self.collection, path, self.inbox, "inbox", slot, self.folder)
         with self.store.read() as conn:
             job = jobs.in_slot(conn, slot)
         if job is None or job.state in jobs.UNFINISHED:

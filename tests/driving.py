@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from db import collections, jobs
 from worker.deleting import delete_items
 from worker.inline import run_job
-from worker.reading.items import items_from_records
-from worker.reading.options import ReadOptions
+from worker.reading.items import items_from_records, read_items
+from worker.reading.options import LoadOptions, ReadOptions
 from worker.runner import Runner
 from worker.staging import submit_ingest
 from worker.submit import submit
@@ -49,15 +49,30 @@ class Driver:
         with self.store.write() as conn:
             return submit(conn, self.collection, kind, params, "test")
 
-    def stage(self, items, source="test", **options):
+    def stage(self, items, source="test", partial=False, **options):
         """Items are records, or a mapping of ids to texts."""
         if isinstance(items, dict):
             items = [{"id": item_id, "text": text} for item_id, text in items.items()]
         stream = items_from_records(items, ReadOptions(source=source))
-        return submit_ingest(self.store, self.collection, stream, "test", **options)
+        return submit_ingest(self.store, self.collection, stream, "test", LoadOptions(**options), partial)
 
     def ingest(self, items, **options):
         return self.finish(self.stage(items, **options))
+
+    def save(self, path, items):
+        """A mapping of ids to texts, or a list of texts with no ids."""
+        path = Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        rows = [("id", "text"), *items.items()] if isinstance(items, dict) else zip(["text", *items])
+        with path.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows(rows)
+        return path
+
+    def load(self, path, items, state="done", source=None, **options):
+        stream = read_items(str(self.save(path, items)), ReadOptions(source=source))
+        return self.finish(
+            submit_ingest(self.store, self.collection, stream, "test", LoadOptions(**options)), state
+        )
 
     def dedup(self, **params):
         return self.finish(self.submit("dedup", **params))

@@ -72,13 +72,18 @@ class Postgres:
 
 
 class Redis:
-    def __init__(self):
+    def __init__(self, tls=None):
+        """`tls` is a certificate and its key."""
+        self.tls = tls
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.start()
 
     def start(self):
         command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        if self.tls:
+            command += ["--port", "0", "--tls-port", str(self.port), "--tls-auth-clients", "no"]
+            command += ["--tls-cert-file", self.tls[0], "--tls-key-file", self.tls[1]]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=tempfile.gettempdir())
         wait_until(self._listens, what="Redis")
 

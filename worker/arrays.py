@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+_LONGEST_HEADER = 4096
+
 
 def to_bytes(array: np.ndarray) -> bytes:
     buffer = io.BytesIO()
@@ -12,9 +14,9 @@ def to_bytes(array: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def from_bytes(data: bytes) -> np.ndarray:
+def from_bytes(data: bytes | memoryview) -> np.ndarray:
     """A read-only view of the bytes, where `np.load` would copy them."""
-    buffer = io.BytesIO(data)
+    buffer = io.BytesIO(data[:_LONGEST_HEADER])
     np.lib.format.read_magic(buffer)
     shape, _, dtype = np.lib.format.read_array_header_1_0(buffer)
     return np.frombuffer(data, dtype, offset=buffer.tell()).reshape(shape)

@@ -1,5 +1,7 @@
 """The Celery app. Its messages only wake workers: the jobs themselves are rows in the database."""
 
+import ssl
+
 from celery import Celery
 
 from worker.settings import Settings
@@ -21,6 +23,8 @@ def celery_app(settings: Settings) -> Celery:
         # Unlike broker_url, these two do not yield to another program's CELERY_BROKER_URL.
         broker_read_url=url,
         broker_write_url=url,
+        # Left to itself, Kombu verifies nothing. Any ssl_ parameters in the URL take the place of this.
+        broker_use_ssl=url.lower().startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={

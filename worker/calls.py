@@ -74,15 +74,6 @@ def _submit(
         from worker.staging import submit_ingest
 
         stream = items_from_records(call.records, call.options())
-        return submit_ingest(
-            store,
-            collection,
-            stream,
-            BY,
-            call.snapshot,
-            then_dedup=call.then_dedup,
-            partial=not call.snapshot,
-            slot=slot,
-        )
+        return submit_ingest(store, collection, stream, BY, call.loading(), not call.snapshot, slot)
     with store.write() as conn:
         return submit_in_slot(conn, collection, kind, call.job_params(), BY, slot)

@@ -43,7 +43,7 @@ def on_duty(settings: Settings, store: Store, name: str, role: str, queues: list
     leaving = threading.Event()
 
     def check_in() -> None:
-        reaches_broker = wake(settings, store)
+        reaches_broker = wake(settings, store) is None
         with store.write() as conn:
             if not leaving.is_set():
                 presence.renew(conn, name, role, queues, reaches_broker, settings.lease_seconds)

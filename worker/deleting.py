@@ -1,6 +1,6 @@
 """Deletes items with everything that was derived from them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -8,46 +8,42 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from db import collections, items, job_data, jobs, labels, sources, steps
+from models.text import fold
 from worker import staging
-from worker.keys import hash_of_item
+from worker.keys import hash_of_item, join_text, text_hash
 from worker.reading.arrays import arrow_array
+from worker.reading.batches import EXCERPT_CHARACTERS
 from worker.repair import erase_unused_vectors, withdraw
 from worker.settings import Settings
 from worker.submit import retry
 
 GIVEN_UP = ("failed", "cancelled")
+_QUOTED_RUN = 20  # Characters in a row that show an excerpt to quote a text.
 
 
 def delete_items(
     conn: sa.Connection, settings: Settings, collection_id: int, external_ids: Sequence[str], purge: bool
 ) -> dict[str, Any]:
-    """Also removes the ids from rejected rows and from input that waits to be loaded."""
+    """Also removes them from rejected rows and from input that waits to be loaded."""
     if purge:  # Before the collection's lock, which a worker takes after that of its step.
         _restart_retrains(conn, collection_id, external_ids)
     collections.lock(conn, collection_id)
     rows = items.by_external_ids(conn, collection_id, external_ids)
-    about = (conn, collection_id, list(external_ids), list(map(hash_of_item, rows)))
+    texts = _texts_of(conn, collection_id, external_ids)
+    unloaded = sources.clear_rejects(conn, collection_id, ids=external_ids)
+    unloaded += remove_staged(conn, collection_id, external_ids, [*jobs.UNFINISHED, *GIVEN_UP])
+    _erase_excerpts(conn, collection_id, texts.values())
+    if purge:
+        unloaded += _remove_refused_copies(conn, collection_id, texts)
     result = {
         "deleted": len(rows),
         "not_found": sorted(set(external_ids) - {row.external_id for row in rows}),
-        "unloaded_rows_removed": sources.clear_rejects(conn, collection_id, ids=external_ids)
-        + remove_staged(conn, collection_id, external_ids, [*jobs.UNFINISHED, *GIVEN_UP]),
-        "labels_removed": labels.purge(*about) if purge else 0,
-        "labels_kept": labels.count_about(*about),
+        "unloaded_rows_removed": unloaded,
+        "labels_removed": labels.purge(conn, collection_id, texts) if purge else 0,
+        "labels_kept": len(labels.touching(conn, collection_id, texts)),
     }
     remove_items(conn, settings, collection_id, rows)
     return result
-
-
-def _restart_retrains(conn: sa.Connection, collection_id: int, external_ids: Sequence[str]) -> None:
-    """A running retrain has a copy of the labels that are about to go."""
-    hashes = map(hash_of_item, items.by_external_ids(conn, collection_id, external_ids))
-    running = jobs.recent(conn, collection_id, "retrain", ["running"])
-    if running and labels.count_about(conn, collection_id, external_ids, hashes):
-        for job in running:
-            steps.lock(conn, job.id)
-            if jobs.end(conn, job.id, "cancelled"):
-                retry(conn, job.id)
 
 
 def remove_items(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row]) -> None:
@@ -61,12 +57,77 @@ def remove_staged(
     conn: sa.Connection, collection_id: int, external_ids: Iterable[str], states: Sequence[str]
 ) -> int:
     doomed = arrow_array(list(external_ids), pa.string())
+
+    def without(table: pa.Table) -> pa.Table:
+        return table.filter(pc.invert(pc.is_in(table["id"], doomed)))
+
+    kinds = (staging.ITEMS, staging.REJECTED)
+    return sum(_rewrite_staged(conn, collection_id, states, kind, without) for kind in kinds)
+
+
+def _texts_of(conn: sa.Connection, collection_id: int, external_ids: Sequence[str]) -> dict[int, str]:
+    """By hash, the items' texts, and those that they had when they were labelled."""
+    rows = items.by_external_ids(conn, collection_id, external_ids)
+    stored = {hash_of_item(row): join_text(row.title, row.body) for row in rows}
+    return labels.texts_of_items(conn, collection_id, external_ids) | stored
+
+
+def _restart_retrains(conn: sa.Connection, collection_id: int, external_ids: Sequence[str]) -> None:
+    """A running retrain has a copy of the labels that are about to go."""
+    running = jobs.recent(conn, collection_id, "retrain", ["running"])
+    if running and labels.touching(conn, collection_id, _texts_of(conn, collection_id, external_ids)):
+        for job in running:
+            steps.lock(conn, job.id)
+            if jobs.end(conn, job.id, "cancelled"):
+                retry(conn, job.id)
+
+
+def _erase_excerpts(conn: sa.Connection, collection_id: int, texts: Iterable[str]) -> None:
+    """A rejected row may have no id to be found by, and its excerpt may be cut anywhere."""
+    parts = {fold(part)[:EXCERPT_CHARACTERS] for text in texts for part in text.split("\n\n", 1)} - {""}
+    runs = {run for part in parts for run in _runs(part)}
+    short = [part for part in parts if len(part) < _QUOTED_RUN]
+
+    def quotes(excerpt: str | None) -> bool:
+        shown = fold(excerpt or "")
+        return not runs.isdisjoint(_runs(shown)) or any(part in shown for part in short)
+
+    def erased(table: pa.Table) -> pa.Table:
+        kept = [None if quotes(excerpt) else excerpt for excerpt in table["excerpt"].to_pylist()]
+        return table.set_column(
+            table.column_names.index("excerpt"), "excerpt", arrow_array(kept, pa.string())
+        )
+
+    sources.erase_excerpts(conn, collection_id, filter(quotes, sources.excerpts(conn, collection_id)))
+    _rewrite_staged(conn, collection_id, [*jobs.UNFINISHED, *GIVEN_UP], staging.REJECTED, erased)
+
+
+def _runs(text: str) -> Iterator[str]:
+    return (text[start : start + _QUOTED_RUN] for start in range(len(text) - _QUOTED_RUN + 1))
+
+
+def _remove_refused_copies(conn: sa.Connection, collection_id: int, hashes: Collection[int]) -> int:
+    """Input that was never loaded is kept for a retry, and may hold the text under another id."""
+
+    def without(table: pa.Table) -> pa.Table:
+        texts = map(join_text, table["title"].to_pylist(), table["body"].to_pylist(), strict=True)
+        return table.filter(arrow_array([text_hash(text) not in hashes for text in texts], pa.bool_()))
+
+    return _rewrite_staged(conn, collection_id, GIVEN_UP, staging.ITEMS, without)
+
+
+def _rewrite_staged(
+    conn: sa.Connection,
+    collection_id: int,
+    states: Sequence[str],
+    kind: str,
+    change: Callable[[pa.Table], pa.Table],
+) -> int:
+    """Gives the number of rows that the change removed."""
     removed = 0
     for job in jobs.recent(conn, collection_id, "ingest", states):
-        for prefix in staging.ITEMS, staging.REJECTED:
-            for name, table in staging.tables(conn, job.id, prefix):
-                kept = table.filter(pc.invert(pc.is_in(table["id"], doomed)))
-                if len(kept) < len(table):
-                    job_data.put(conn, job.id, name, staging.pack(kept))
-                    removed += len(table) - len(kept)
+        for name, table in staging.tables(conn, job.id, kind):
+            if not (changed := change(table)).equals(table):
+                job_data.put(conn, job.id, name, staging.pack(changed))
+                removed += len(table) - len(changed)
     return removed

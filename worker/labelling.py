@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from db import collections, items, labels
+from db import verdicts as stored_verdicts
 from worker import verdicts
 from worker.keys import hash_of_item, hash_of_key, join_text, scope_key, text_hash
 from worker.origins import ORIGINS, REVIEWED
@@ -103,6 +104,51 @@ def withdraw(conn: sa.Connection, collection_id: int, one_id: str, other_id: str
         labels.remove(conn, own)
         verdicts.unbind(conn, collection_id, [(pair[0].id, pair[1].id)])
     return bool(own)
+
+
+def restore_verdicts(conn: sa.Connection, collection_id: int, arrived: dict[str, int]) -> None:
+    """A verdict goes when its item loses the text, and comes back with it. `arrived` has hashes by id."""
+    found = labels.touching(conn, collection_id, set(arrived.values()))
+    sides = [
+        side for row in found for side in ((row.left_hash, row.left_item), (row.right_hash, row.right_item))
+    ]
+    returned = labels.once_stored(conn, collection_id, dict(sides)) | {text for text, item in sides if item}
+    ids = [item for item, text in arrived.items() if text in returned]
+    by_hash = defaultdict(list)
+    for item in items.by_external_ids(conn, collection_id, ids):
+        by_hash[hash_of_item(item)].append(item)
+
+    wanted = [
+        (item, other_hash ^ scope_key(item.scope), own_id, other_id, row)
+        for row in found
+        for text, own_id, other_hash, other_id in (
+            (row.left_hash, row.left_item, row.right_hash, row.right_item),
+            (row.right_hash, row.right_item, row.left_hash, row.left_item),
+        )
+        for item in by_hash[text]
+    ]
+    copies: dict[int, dict[str, int]] = defaultdict(dict)  # Row ids by the user's ids, the oldest first.
+    keys = {key for item, other_key, *_ in wanted for key in (item.text_key, other_key)}
+    for copy in items.with_keys(conn, collection_id, keys):
+        copies[copy.text_key][copy.external_id] = copy.id
+
+    def holder(key: int, named: str | None) -> int | None:
+        """The item that was judged if it has the text, or else the oldest that has it."""
+        return copies[key].get(named or "") or next(iter(copies[key].values()), None)
+
+    standing = {
+        (row.item_id, row.other_id)
+        for row in stored_verdicts.of_items(conn, {item.id for item, *_ in wanted})
+    }
+    restored = [
+        (item.id, other, row.is_duplicate)
+        for item, other_key, own_id, other_id, row in wanted
+        if holder(item.text_key, own_id) == item.id
+        and (other := holder(other_key, other_id))
+        and (item.id, other) not in standing
+    ]
+    if restored:
+        verdicts.bind(conn, collection_id, restored)
 
 
 def stored_copies(

@@ -20,8 +20,7 @@ MOST_ROUNDS = 4
 def withdraw(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row]) -> None:
     """Take items out of everything published, before their texts are replaced or deleted."""
     ids = [row.id for row in rows]
-    if rows:
-        labels.name_items(conn, collection_id, {hash_of_item(row): row.external_id for row in rows})
+    labels.remember_items(conn, collection_id, {(hash_of_item(row), row.external_id) for row in rows})
     collections.note_change(
         conn, collection_id, [*(row.text_key for row in rows), *possibles.texts_pointing_at(conn, ids)]
     )

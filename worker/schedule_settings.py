@@ -1,15 +1,15 @@
 """What `dupwatch.toml` can say about a collection's schedule, sources and inbox."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
 from worker.errors import Refused
-from worker.reading.options import PASSWORD_PREFIX, ReadOptions
+from worker.reading.options import ITEM_OPTIONS, PASSWORD_PREFIX, LoadOptions, ReadOptions
 
 OFF = "off"
 NIGHTLY = "0 2 * * *"
@@ -30,25 +30,24 @@ def _cron(expression: str) -> str:
 Cron = Annotated[str, AfterValidator(_cron)]
 
 
-class Reading(BaseModel):
+_INGEST_OPTIONS: dict[str, Any] = {
+    field.name: (field.type, field.default)
+    for field in (
+        *(field for field in fields(ReadOptions) if field.name in ITEM_OPTIONS),
+        *fields(LoadOptions),
+    )
+}
+_CONFIG = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Reading(create_model("Options", __config__=_CONFIG, **_INGEST_OPTIONS)):  # type: ignore[misc]
     """The options of `dupwatch ingest`."""
-
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-
-    id_column: str | None = None
-    text_columns: tuple[str, ...] = ()
-    scope_column: str | None = None
-    created_column: str | None = None
-    source: str | None = None
-    encoding: str | None = None
-    format: str | None = None
-    sheet: str | None = None
-    date_order: str | None = None
-    snapshot: bool = False
-    then_dedup: bool = False
 
     def options(self) -> ReadOptions:
         return ReadOptions(**self.model_dump(include=set(ReadOptions.__dataclass_fields__)))
+
+    def loading(self) -> LoadOptions:
+        return LoadOptions(**self.model_dump(include=set(LoadOptions.__dataclass_fields__)))
 
 
 class Input(Reading):
@@ -78,11 +77,10 @@ class Input(Reading):
 
     def job_params(self) -> dict[str, Any]:
         """For an ingest job whose input a worker reads."""
-        named = {"path", "url", "query", "updated_column", "snapshot", "then_dedup"}
-        params = self.model_dump(mode="json", include=named)
-        return {name: value for name, value in params.items() if value is not None} | {
-            "options": asdict(self.options())
-        }
+        named = self.model_dump(
+            mode="json", include={"path", "url", "query", "updated_column"}, exclude_none=True
+        )
+        return {**named, **asdict(self.loading()), "options": asdict(self.options())}
 
 
 class Source(Input):

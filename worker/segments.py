@@ -3,15 +3,14 @@
 A segment is an array of rows with a `key` field, sorted by it. A later segment's row hides an earlier one's.
 """
 
-import uuid
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 
 import numpy as np
 import sqlalchemy as sa
 
 from db import collections, segments
 from worker.arrays import contains, from_bytes, key_set, locate, to_bytes
+from worker.cache import Cache
 from worker.settings import Settings
 
 VECTORS = "vectors"  # key, scope, vector. Only live texts have one.
@@ -39,7 +38,9 @@ class Segments:
         self._cache = None
         # SQLite's file is as near as a cached copy would be.
         if conn.dialect.name != "sqlite":
-            self._cache = settings.cache_folder / "segments" / collections.get(conn, collection_id).cache_key
+            self._cache = Cache(
+                settings.cache_folder / "segments" / collections.get(conn, collection_id).cache_key
+            )
 
     def of(self, kind: str, versions: Collection[str] | None = None) -> list[Segment]:
         return [
@@ -54,17 +55,11 @@ class Segments:
         return key_set(*map(self._keys, chosen))
 
     def rows(self, segment: Segment) -> np.ndarray:
-        if self._cache is None:
-            return from_bytes(segments.data(self.conn, segment.id))
-        path = self._cache / segment.stamp
-        with suppress(OSError, ValueError, EOFError):
-            return np.asarray(np.load(path, mmap_mode="r"))
+        if self._cache is not None and (copy := self._cache.get(segment.stamp)) is not None:
+            return from_bytes(copy)
         data = segments.data(self.conn, segment.id)
-        with suppress(OSError):
-            self._cache.mkdir(parents=True, exist_ok=True, mode=0o700)
-            draft = self._cache / uuid.uuid4().hex
-            draft.write_bytes(data)
-            draft.replace(path)
+        if self._cache is not None:
+            self._cache.put(segment.stamp, data)
         return from_bytes(data)
 
     def look_up(self, chosen: Sequence[Segment], keys: np.ndarray, **columns: np.ndarray) -> np.ndarray:
@@ -133,11 +128,10 @@ class Segments:
 
     def tidy_cache(self) -> None:
         """Drop cached copies of segments that are gone, as they may hold a deleted text's vector."""
-        if self._cache is not None and self._cache.is_dir():
-            stamps = {segment.stamp for segment in segments.every(self.conn, self.collection_id)}
-            for path in self._cache.iterdir():
-                if path.name not in stamps:
-                    path.unlink(missing_ok=True)
+        if self._cache is not None:
+            self._cache.keep_only(
+                {segment.stamp for segment in segments.every(self.conn, self.collection_id)}
+            )
 
     def _keys(self, segment: Segment) -> np.ndarray:
         return np.frombuffer(segments.text_keys(self.conn, segment.id), np.int64)

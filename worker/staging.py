@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,27 @@ import sqlalchemy as sa
 from db import job_data
 from db.store import Store
 from worker.reading.items import ItemStream
+from worker.reading.options import LoadOptions
 from worker.submit import submit_in_slot
 
 ITEMS, REJECTED, MANIFEST = "input/items/", "input/rejected/", "input/manifest"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What is known of a staged input. Waiting jobs hold these, so a new field needs a default."""
+
+    source: str
+    columns: dict[str, list[str]]
+    partial: bool  # Rows that did not change are left out.
+    watermark: Any
+    named: bool = False  # The user named the source.
+    default_source: str = ""
+    folder: str | None = None
+
+    @property
+    def makes_ids(self) -> bool:
+        return bool(self.columns) and not self.columns["id"]
 
 
 def pack(table: pa.Table) -> bytes:
@@ -44,13 +63,16 @@ def spooled(stream: ItemStream, partial: bool = False) -> Iterator[dict[str, Pat
             for prefix, table in (ITEMS, batch.items), (REJECTED, batch.rejected):
                 if len(table):
                     spool(f"{prefix}{number:08}", pack(table))
-        manifest = {
-            "source": stream.source,
-            "columns": stream.columns,
-            "partial": partial or stream.partial,
-            "watermark": stream.watermark,
-        }
-        spool(MANIFEST, json.dumps(manifest).encode())
+        manifest = Manifest(
+            source=stream.source,
+            columns=stream.columns,
+            partial=partial or stream.partial,
+            watermark=stream.watermark,
+            named=stream.named,
+            default_source=stream.default_source,
+            folder=stream.folder,
+        )
+        spool(MANIFEST, json.dumps(asdict(manifest)).encode())
         yield files
 
 
@@ -59,10 +81,10 @@ def stage(conn: sa.Connection, job_id: int, files: dict[str, Path]) -> None:
         job_data.put(conn, job_id, name, path.read_bytes())
 
 
-def manifest(conn: sa.Connection, job_id: int) -> dict[str, Any] | None:
-    """What is known of the staged input, or None if the job has none."""
+def manifest(conn: sa.Connection, job_id: int) -> Manifest | None:
+    """None if the job has no staged input."""
     data = job_data.find(conn, job_id, MANIFEST)
-    return None if data is None else json.loads(data)
+    return None if data is None else Manifest(**json.loads(data))
 
 
 def submit_ingest(
@@ -70,14 +92,12 @@ def submit_ingest(
     collection: str,
     stream: ItemStream,
     by: str,
-    snapshot: bool = False,
-    force: bool = False,
-    then_dedup: bool = False,
+    loading: LoadOptions,
     partial: bool = False,
     slot: str | None = None,
 ) -> int | None:
     """Read the input here and record the job that loads it. Gives None if a job has had that slot."""
-    params = {"source": stream.source, "snapshot": snapshot, "force": force, "then_dedup": then_dedup}
+    params = {"source": stream.source, **asdict(loading)}
     with spooled(stream, partial) as files, store.write() as conn:
         job_id = submit_in_slot(conn, collection, "ingest", params, by, slot)
         if job_id is not None:

@@ -9,13 +9,14 @@ from db import steps
 from db.store import Store
 from worker.broker import STEP_TASK, broker_queue, celery_app
 from worker.catalogue import STEPS
+from worker.redaction import redact
 from worker.settings import Settings
 
 
-def wake(settings: Settings, store: Store) -> bool:
-    """Top each queue up to one message for each ready step. False if there is no broker to reach."""
+def wake(settings: Settings, store: Store) -> str | None:
+    """Top each queue up to one message for each ready step. Gives the cause if no broker is reached."""
     if settings.broker_url is None:
-        return False
+        return "none is set"
     with store.read() as conn:
         ready = Counter(STEPS[row.kind].queue for row in steps.ready(conn) if row.kind in STEPS)
     try:
@@ -27,6 +28,6 @@ def wake(settings: Settings, store: Store) -> bool:
                     app.send_task(
                         STEP_TASK, [queue], queue=name, connection=connection, retry=False, ignore_result=True
                     )
-    except KombuError, RedisError, OSError:
-        return False
-    return True
+    except (KombuError, RedisError, OSError) as error:
+        return redact(str(error), settings)
+    return None

@@ -7,7 +7,7 @@ from typer import Option
 from dupwatch import options, summaries
 from dupwatch.terminal import print_json, say
 from models.encoders.names import DEFAULT_ENCODER
-from worker.reading.options import ReadOptions
+from worker.reading.options import ITEM_OPTIONS, LoadOptions, ReadOptions
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -17,23 +17,15 @@ if TYPE_CHECKING:
 FLAGS_SHOWN = 4
 
 
+@options.with_fields
 def run(
     file: options.File,
+    reading: Annotated[ReadOptions, options.Fields(*ITEM_OPTIONS)],
+    loading: Annotated[LoadOptions, options.Fields("snapshot", "force", "replace")],
     collection: options.Collection = "default",
     encoder: Annotated[
         str | None, Option(help="accurate (the default), fast, multilingual, or a folder.")
     ] = None,
-    id_column: options.IdColumn = None,
-    text_columns: options.TextColumns = None,
-    scope_column: options.ScopeColumn = None,
-    created_column: options.CreatedColumn = None,
-    source: options.Source = None,
-    snapshot: options.Snapshot = False,
-    force: options.Force = False,
-    file_format: options.Format = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    date_order: options.DateOrder = None,
     wait: options.Wait = False,
     as_json: options.Json = False,
 ) -> None:
@@ -45,21 +37,10 @@ def run(
     from worker.reading.items import read_items
     from worker.staging import submit_ingest
 
-    reading = ReadOptions(
-        id_column=id_column,
-        text_columns=tuple(text_columns or ()),
-        scope_column=scope_column,
-        created_column=created_column,
-        source=source,
-        encoding=encoding,
-        format=file_format,
-        sheet=sheet,
-        date_order=date_order,
-    )
     encoder = located(encoder)
     check_request({"encoder": encoder})
     settings, store = open_install()
-    ingest_id = submit_ingest(store, collection, read_items(file, reading), user_name(), snapshot, force)
+    ingest_id = submit_ingest(store, collection, read_items(file, reading), user_name(), loading)
     assert ingest_id is not None
     follows = wait or settings.broker_url is None
     ingested = carry_out(settings, store, ingest_id, wait, as_json) if follows else None

@@ -10,7 +10,7 @@ from dupwatch import options
 from dupwatch.summaries import say_columns, say_dedup, say_ingest
 from dupwatch.terminal import count, note, print_json, say
 from worker.errors import Refused
-from worker.reading.options import ReadOptions
+from worker.reading.options import ITEM_OPTIONS, LoadOptions, ReadOptions
 
 if TYPE_CHECKING:
     from worker.reading.items import ItemStream
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 REJECTS_SHOWN = 10
 
 
+@options.with_fields
 def ingest(
     file: Annotated[
         str,
@@ -25,26 +26,13 @@ def ingest(
             help="A file, a folder of Parquet parts, - for standard input, or with --query a database URL."
         ),
     ],
+    reading: Annotated[ReadOptions, options.Fields(*ITEM_OPTIONS, "password_variable")],
+    loading: Annotated[LoadOptions, options.Fields("snapshot", "force", "replace", "then_dedup")],
     collection: options.Collection = "default",
-    id_column: options.IdColumn = None,
-    text_columns: options.TextColumns = None,
-    scope_column: options.ScopeColumn = None,
-    created_column: options.CreatedColumn = None,
-    source: options.Source = None,
-    snapshot: options.Snapshot = False,
-    force: options.Force = False,
-    file_format: options.Format = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    date_order: options.DateOrder = None,
     query: Annotated[str | None, Option(help="The SELECT that gives the items.")] = None,
     updated_column: Annotated[
         str | None, Option(help="With --query: read only rows where this column has changed.")
     ] = None,
-    password_variable: Annotated[
-        str, Option(help="With --query: the environment variable that holds the password.")
-    ] = ReadOptions.password_variable,
-    then_dedup: Annotated[bool, Option("--then-dedup", help="Follow with a dedup.")] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show the columns chosen and the counts, and store nothing.")
     ] = False,
@@ -59,18 +47,6 @@ def ingest(
     from worker.staging import submit_ingest
     from worker.submit import submit
 
-    reading = ReadOptions(
-        id_column=id_column,
-        text_columns=tuple(text_columns or ()),
-        scope_column=scope_column,
-        created_column=created_column,
-        source=source,
-        encoding=encoding,
-        format=file_format,
-        sheet=sheet,
-        date_order=date_order,
-        password_variable=password_variable,
-    )
     if query is None and (updated_column or "://" in file):
         raise Refused("to read from a database, give its URL and --query")
     if dry_run:
@@ -81,9 +57,7 @@ def ingest(
 
     settings, store = open_install()
     if query is None:
-        job_id = submit_ingest(
-            store, collection, read_items(file, reading), user_name(), snapshot, force, then_dedup
-        )
+        job_id = submit_ingest(store, collection, read_items(file, reading), user_name(), loading)
     else:
         check_source_url(file, reading)
         params: dict[str, Any] = {
@@ -91,20 +65,20 @@ def ingest(
             "query": query,
             "updated_column": updated_column,
             "options": asdict(reading),
+            **asdict(loading),
         }
-        params |= {"snapshot": snapshot, "force": force, "then_dedup": then_dedup}
         with store.write() as conn:
             job_id = submit(conn, collection, "ingest", params, user_name())
     assert job_id is not None
     if (result := carry_out(settings, store, job_id, wait, as_json)) is None:
         return
-    if then_dedup:
+    if loading.then_dedup:
         result["dedup"] = carry_out(settings, store, result["dedup_job_id"], wait, as_json)
     if as_json:
         print_json(result)
     else:
         say_ingest(result)
-        if then_dedup:
+        if loading.then_dedup:
             say_dedup(result["dedup"])
 
 
@@ -146,6 +120,8 @@ def delete(
     settings, store = open_install()
     with store.write() as conn:
         result = delete_items(conn, settings, existing_collection(conn, collection).id, ids, purge)
+    if purge:
+        store.empty_log()
     if not (result["deleted"] or result["labels_removed"] or result["unloaded_rows_removed"]):
         hint = " Labels still hold the text: --purge removes them." if result["labels_kept"] else ""
         raise Refused(f"collection {collection!r} has no item with the id {', '.join(ids)}.{hint}")

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from dupwatch import options
 from dupwatch.terminal import count, note, print_json, print_table, say
-from worker.reading.options import ReadOptions
+from worker.reading.options import PAIR_OPTIONS, ReadOptions
 
 
 def check(
@@ -38,18 +38,14 @@ def check(
         say(f"No item is in the scope {scope!r}." if scope else "There are no items, or all have a --scope.")
 
 
+@options.with_fields
 def score(
     file: options.File,
+    reading: Annotated[ReadOptions, options.Fields(*PAIR_OPTIONS)],
     collection: options.Collection = "default",
     version: Annotated[
         int | None, Option(min=1, max=2**31 - 1, help="A model version other than the active one.")
     ] = None,
-    text_columns: options.TextColumns = None,
-    id_column: options.IdColumn = None,
-    duplicate_of_column: Annotated[str | None, Option(help="For pairs of ids: the second column.")] = None,
-    file_format: options.Format = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
 ) -> None:
     """Score pairs of texts or of item ids, and print them in order as CSV."""
     from dupwatch.exporting import write_csv
@@ -57,14 +53,6 @@ def score(
     from worker.reading.pairs import read_pairs
     from worker.scoring import choose_model, score_pairs, scored_schema
 
-    reading = ReadOptions(
-        id_column=id_column,
-        text_columns=tuple(text_columns or ()),
-        encoding=encoding,
-        format=file_format,
-        sheet=sheet,
-        duplicate_of_column=duplicate_of_column,
-    )
     pairs = read_pairs(file, reading, labelled=False)
     settings, store = open_install()
     if collection != "default":

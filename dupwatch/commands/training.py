@@ -6,10 +6,11 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from dupwatch.options import Collection, Encoding, File, Format, IdColumn, Json, Sheet, TextColumns, Wait
+from dupwatch.options import Collection, Fields, File, Json, Wait, with_fields
 from dupwatch.terminal import count, note, print_json, say
 from worker.errors import Refused
 from worker.origins import IMPORT
+from worker.reading.options import PAIR_OPTIONS, ReadOptions
 
 labels_app = typer.Typer(help="Labelled pairs, to learn from and to obey.", no_args_is_help=True)
 
@@ -28,8 +29,10 @@ _COUNTS = {
 
 
 @labels_app.command("import")
+@with_fields
 def import_labels(
     file: File,
+    reading: Annotated[ReadOptions, Fields(*PAIR_OPTIONS, "label_column")],
     complete: Annotated[
         bool,
         Option(
@@ -37,35 +40,16 @@ def import_labels(
             help="The labels cover most duplicates of their texts, so other pairs count as distinct.",
         ),
     ] = False,
-    text_columns: TextColumns = None,
-    label_column: Annotated[
-        str | None, Option(help="The column that says whether a pair is a duplicate.")
-    ] = None,
-    id_column: IdColumn = None,
-    duplicate_of_column: Annotated[str | None, Option(help="The column of the other item's id.")] = None,
-    file_format: Format = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
     collection: Collection = "default",
     as_json: Json = False,
 ) -> None:
     """Import pairs of texts (question1, question2, is_duplicate) or of item ids."""
     from dupwatch.install import open_install, user_name
     from worker import labelling
-    from worker.reading.options import ReadOptions
     from worker.reading.pairs import read_pairs
     from worker.submit import ensure_collection
 
-    options = ReadOptions(
-        id_column=id_column,
-        text_columns=tuple(text_columns or ()),
-        label_column=label_column,
-        duplicate_of_column=duplicate_of_column,
-        format=file_format,
-        encoding=encoding,
-        sheet=sheet,
-    )
-    stream = read_pairs(file, options, labelled=True)
+    stream = read_pairs(file, reading, labelled=True)
     pairs: list[labelling.Judgement] = []
     rejected: list[dict[str, Any]] = []
     for batch in stream:

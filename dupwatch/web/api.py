@@ -17,7 +17,7 @@ from worker.errors import Refused
 from worker.keys import join_text
 from worker.origins import IMPORT
 from worker.reading.items import items_from_records
-from worker.reading.options import ReadOptions
+from worker.reading.options import LoadOptions, ReadOptions
 from worker.reports import job_report
 from worker.staging import submit_ingest
 from worker.submit import SERVER
@@ -51,7 +51,7 @@ def add_items(site: TheSite, sent: messages.Items) -> messages.Job:
     """Queues the job that loads them. A collection is created if it is new."""
     stream = items_from_records([item.model_dump(mode="json") for item in sent.items], ITEM_COLUMNS)
     name = sent.collection or site.default_collection
-    job_id = submit_ingest(site.store, name, stream, SERVER, then_dedup=sent.dedup, partial=True)
+    job_id = submit_ingest(site.store, name, stream, SERVER, LoadOptions(then_dedup=sent.dedup), partial=True)
     assert job_id is not None
     site.dispatcher.notify()
     return read_job(site, job_id)

@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from db import collections, reports
 from db.store import Store
 
-
 PATIENCE_SECONDS = 0.05
 # Between runs it follows verdicts and edits too, but rests this many times as long as it works.
 REST_RATIO = 100

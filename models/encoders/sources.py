@@ -61,7 +61,16 @@ def load(source: Source, runtime: Runtime) -> Bert:
                 f"The encoder folder {runtime.encoder_folder} does not hold {source.repository}. "
                 f"{_how_to_copy(source)} To use an encoder of your own, pass its folder to --encoder."
             )
-    folder = _download(source) if source.repository else Path(source.folder)
+    if not source.repository:
+        return _verified(source, Path(source.folder))
+    folder = _download(source)
+    try:
+        return _verified(source, folder)
+    except EncoderUnavailable:  # The hub's cache is damaged.
+        return _verified(source, _download(source, again=True))
+
+
+def _verified(source: Source, folder: Path) -> Bert:
     bert = load_folder(folder)
     if bert.digest != source.digest:
         raise EncoderUnavailable(
@@ -72,17 +81,20 @@ def load(source: Source, runtime: Runtime) -> Bert:
 
 
 @cache
-def _download(source: Source) -> Path:
+def _download(source: Source, again: bool = False) -> Path:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     cached = [try_to_load_from_cache(source.repository, name, revision=source.revision) for name in FILES]
     paths = [path for path in cached if isinstance(path, str)]
-    if len(paths) < len(FILES):
+    if again or len(paths) < len(FILES):
         try:
             # A download retries for minutes. One plain request first tells at once that there is no network.
             url = hf_hub_url(source.repository, FILES[0], revision=source.revision)
             get_hf_file_metadata(url, timeout=_SECONDS_TO_ANSWER)
-            paths = [hf_hub_download(source.repository, name, revision=source.revision) for name in FILES]
+            paths = [
+                hf_hub_download(source.repository, name, revision=source.revision, force_download=again)
+                for name in FILES
+            ]
         except Exception as error:  # The hub's client raises those of whichever HTTP library it uses.
             raise EncoderUnavailable(
                 f"Cannot download the encoder {source.repository}: {error}. "

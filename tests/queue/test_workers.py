@@ -163,7 +163,7 @@ def test_an_idle_process_drops_what_it_kept_for_the_next_step(store, settings, m
 def test_wake_ups_do_not_pile_up(fleet, redis_server):
     for collection in "abc":
         fleet.submit("toy", collection)
-    assert all(wake(fleet.settings, fleet.store) for _ in range(5))
+    assert all(wake(fleet.settings, fleet.store) is None for _ in range(5))
 
     with redis.Redis.from_url(redis_server.url) as client:
         messages = [json.loads(message) for message in client.lrange("dupwatch", 0, -1)]

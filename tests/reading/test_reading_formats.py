@@ -297,3 +297,31 @@ def test_damage_is_read_or_refused_but_never_crashes(read, name, place, junk, lo
         return
     assert len(found.texts) == len(found.items)
     assert not any("\0" in key + text for key, text in found.texts.items())
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "row"),
+    [
+        ("stray.tsv", "id\ttext", "{n}\t{text}"),
+        ("stray.csv", "id,text", "Q-{n},{text}"),
+        ("stray.csv", "text,id", "{text},{n}"),
+        ("stray.csv", "id,title,body", "{n},{text},It fails"),
+        ("stray.tsv", "title\tbody", "{text}\tIt fails"),
+    ],
+)
+def test_a_stray_quote_does_not_swallow_rows(read, name, header, row):
+    texts = ["Login fails", '"Save button is grey', "Map is blank", 'Does it fit a 27"', "Export stops"]
+    content = "\n".join([header, *(row.format(n=n, text=text) for n, text in enumerate(texts, 8))])
+    with pytest.raises(Refused, match="line 3 runs on to line 5.*--quoting none"):
+        read(content, name)
+    assert [item["title"] for item in read(content, name, quoting="none").items] == texts
+    assert len(read(content, name, quoting="standard").items) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Hi,\nit fails, again\nThanks,Bob", "It fails for:\n1,one\nand others", "Total 1,000\nor 2, maybe"],
+)
+def test_a_text_of_several_lines_is_not_taken_for_rows(read, text):
+    assert read(f'id,text\n7,"{text}"\n').texts == {"7": text}
+    assert len(read(f'title,body\nHelp,"{text}"\n').items) == 1

@@ -74,3 +74,12 @@ def test_waiting_jobs_finish_and_peoples_decisions_last(upgraded):
     assert retrained["version"] == 6
     upgraded.dedup(full=True)
     assert decisions(upgraded) == before
+
+
+@pytest.mark.parametrize("name", ["export-2027-01-03.csv", "export-2027-01-04.csv"])
+def test_last_nights_file_doubles_nothing_and_loses_no_verdict(upgraded, name):
+    before = decisions(upgraded)
+    texts = FILES["export-2027-01-03.csv"].splitlines()[1:]
+    result = Driver(upgraded.store, upgraded.settings, "exports").load(name, [*texts, "Can I pay in cash?"])
+    assert (result["added"], result["unchanged"]) == (1, len(texts))
+    assert decisions(upgraded) == before

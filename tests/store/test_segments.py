@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from db import collections
+from tests.driving import example_items
 from worker import segments as module
 from worker.arrays import key_set, records
 from worker.segments import GRAPH, Segments
@@ -26,3 +27,24 @@ def test_look_ups_give_the_latest_row_through_writes_and_compactions(store, sett
             assert segments.look_up(segments.of(GRAPH), live, night=nights).all()
             assert dict(zip(live.tolist(), nights.tolist(), strict=True)) == expected
             assert sum(segment.size for segment in segments.of(GRAPH)) <= 1.5 * len(live)
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: bytes(len(data)),
+        lambda data: data[:256] + bytes(len(data) - 256),
+        lambda data: data[:-99],
+        lambda _: b"",
+    ],
+    ids=["zeros", "zeros after the header", "cut", "empty"],
+)
+def test_a_damaged_cache_file_is_fetched_again(driver, damage):
+    driver.run(example_items())
+    before, copies = driver.flags(), list(driver.settings.cache_folder.glob("segments/*/*"))
+    assert copies
+    for copy in copies:
+        copy.write_bytes(damage(copy.read_bytes()))
+    driver.dedup(full=True)
+    assert driver.flags() == before

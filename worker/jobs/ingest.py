@@ -1,6 +1,7 @@
 """The ingest job: read the input unless the caller has, then load all of it in one transaction."""
 
 from collections import Counter
+from dataclasses import fields
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,9 +10,10 @@ from db import collections, items, job_data, sources
 from worker import staging
 from worker.deleting import GIVEN_UP, remove_items, remove_staged
 from worker.errors import Refused
-from worker.loading import Loader
+from worker.loading import FEWEST_CLASHES, Loader
 from worker.reading.items import ItemStream, read_items, read_sql_items
-from worker.reading.options import PASSWORD_PREFIX, ReadOptions
+from worker.reading.options import PASSWORD_PREFIX, LoadOptions, ReadOptions
+from worker.sources import InputSource, sample_of
 from worker.step import Step
 from worker.submit import trigger
 
@@ -31,47 +33,69 @@ def read(step: Step) -> None:
 
 
 def load(step: Step) -> None:
+    options = LoadOptions(
+        **{field.name: step.job.params.get(field.name, False) for field in fields(LoadOptions)}
+    )
     with step.finish() as conn:
         collections.lock(conn, step.collection_id)
         manifest = staging.manifest(conn, step.job.id)
         assert manifest is not None
-        source, snapshot = manifest["source"], step.job.params.get("snapshot", False)
-        loader = Loader(conn, step.settings, step.collection_id, source, claim=snapshot)
-        owned = items.ids_of_source(conn, step.collection_id, source) if snapshot else set()
-        absent = set(owned)
-        if not manifest["partial"]:
-            sources.clear_rejects(conn, step.collection_id, source)
+        source = InputSource(conn, step.collection_id, step.job.id, manifest)
+        loader = Loader(conn, step.settings, step.collection_id, source.name, claim=options.snapshot)
+        absent = items.ids_of_source(conn, step.collection_id, source.name) if options.snapshot else set()
+        owned, sample = len(absent), []
+        if not manifest.partial:
+            sources.clear_rejects(conn, step.collection_id, source.name)
 
         parts = len(job_data.names(conn, step.job.id, staging.ITEMS))
-        for number, (_, table) in enumerate(staging.tables(conn, step.job.id, staging.ITEMS), 1):
-            loader.load(table)
-            ids = table["id"].to_pylist() if snapshot or manifest["partial"] else []
+        for number, table in enumerate(source.tables(), 1):
+            loader.add_new(table)
+            ids = table["id"].to_pylist()
             absent.difference_update(ids)
-            if manifest["partial"]:
-                sources.clear_rejects(conn, step.collection_id, source, ids)
+            sample += sample_of(ids)
+            if manifest.partial:
+                sources.clear_rejects(conn, step.collection_id, source.name, ids)
             step.progress(number / (parts + 1))
-        loader.finish()
+        if not options.replace:
+            _refuse_clashing_ids(loader, manifest)
+        loader.apply_edits(source.tables())
 
-        causes, rejected_ids = _keep_rejects(conn, step, source)
+        causes, rejected_ids = _keep_rejects(conn, step, source.name)
         result: dict[str, Any] = {
-            "source": source,
-            "columns": manifest["columns"],
+            "source": source.name,
+            "columns": manifest.columns,
             **loader.counts,
             "deleted": 0,
         }
         result |= {"rejected": causes.total(), "causes": dict(causes.most_common(CAUSES_REPORTED))}
-        if snapshot and None in rejected_ids:
+        # A rejected row's made id is not made anew, and so names no stored item.
+        nameless = None in rejected_ids or (source.remakes_ids and any(rejected_ids))
+        if options.snapshot and nameless:
             result["warning"] = (
                 "Nothing was deleted: a rejected row has no readable id, so it may be any item."
             )
-        elif snapshot:
-            result["deleted"] = _delete_absent(conn, step, source, absent - rejected_ids, len(owned))
+        elif options.snapshot:
+            absent -= rejected_ids
+            if not options.force:
+                source.refuse_emptying_another_file(absent)
+                _refuse_deleting_most(source.name, len(absent), owned)
+            result["deleted"] = _delete(conn, step, absent)
+        source.record_listing(sample, is_whole_source=options.snapshot and not nameless)
 
-        if manifest["watermark"] is not None:
-            sources.set_watermark(conn, step.collection_id, source, manifest["watermark"])
-        if step.job.params.get("then_dedup"):
+        if manifest.watermark is not None:
+            sources.set_watermark(conn, step.collection_id, source.name, manifest.watermark)
+        if options.then_dedup:
             result["dedup_job_id"] = trigger(conn, step.job.collection, "dedup", {}, step.job.requested_by)
         step.conclude(conn, result)
+
+
+def _refuse_clashing_ids(loader: Loader, manifest: staging.Manifest) -> None:
+    """A record that a program sends is meant to replace its item. A query's unread rows are unchanged."""
+    if not manifest.partial:
+        loader.refuse_clashing_ids()
+    elif manifest.watermark is not None and loader.counts["updated"] >= FEWEST_CLASHES:
+        sizes = items.source_sizes(loader.conn, loader.collection_id)
+        loader.refuse_clashing_ids(sizes.get(loader.source, 0) - loader.counts["added"])
 
 
 def _open_input(step: Step) -> ItemStream:
@@ -111,12 +135,15 @@ def _keep_rejects(conn: sa.Connection, step: Step, source: str) -> tuple[Counter
     return causes, rejected_ids
 
 
-def _delete_absent(conn: sa.Connection, step: Step, source: str, absent: set[str], owned: int) -> int:
-    if len(absent) > owned / 2 and not step.job.params.get("force"):
+def _refuse_deleting_most(source: str, absent: int, owned: int) -> None:
+    if absent > owned / 2:
         raise Refused(
-            f"this snapshot would delete {len(absent):,} of the {owned:,} items of source {source!r},"
+            f"this snapshot would delete {absent:,} of the {owned:,} items of source {source!r},"
             " so nothing was changed. If that is intended, give it to `dupwatch ingest` with --force."
         )
+
+
+def _delete(conn: sa.Connection, step: Step, absent: set[str]) -> int:
     remove_items(
         conn, step.settings, step.collection_id, items.by_external_ids(conn, step.collection_id, absent)
     )

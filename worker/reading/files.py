@@ -17,7 +17,7 @@ from worker.reading import limits
 from worker.reading.columns import known_names
 from worker.reading.delimited import delimited_table, find_layout, line_table
 from worker.reading.lines import TextFile
-from worker.reading.options import FORMATS, ReadOptions
+from worker.reading.options import FORMATS, QUOTINGS, ReadOptions
 from worker.reading.records import json_table
 from worker.reading.table import Table
 
@@ -41,12 +41,22 @@ def source_name(path: str) -> str:
     name = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
     while name.suffix.lower() in (*EXTENSIONS, ".gz"):
         name = name.with_suffix("")
-    return unicodedata.normalize("NFC", os.fsencode(name.name).decode(errors="replace"))
+    return _storable(name.name)
+
+
+def folder_name(folder: Path) -> str:
+    return _storable(os.path.abspath(folder))  # noqa: PTH100
+
+
+def _storable(name: str) -> str:
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
 def open_table(path: str, options: ReadOptions) -> Table:
     if options.format not in (None, *FORMATS):
         raise Refused(f"--format is one of {', '.join(FORMATS)}, not {options.format!r}.")
+    if options.quoting not in (None, *QUOTINGS):
+        raise Refused(f"--quoting is {' or '.join(QUOTINGS)}, not {options.quoting!r}.")
     scratch = Path(tempfile.gettempdir()) / f"dupwatch-input-{os.urandom(8).hex()}"
 
     def scratch_file(name: str) -> Path:
@@ -122,4 +132,4 @@ def _text_table(file: TextFile, kind: str | None, options: ReadOptions) -> Table
         is_table = (layout.known > 1 and on_top) or (layout.known > 0 and layout.regular)
     else:
         is_table = kind is not None or layout.regular or layout.known > (0 if on_top else 1)
-    return delimited_table(file, layout) if is_table else line_table(file)
+    return delimited_table(file, layout, options.quoting) if is_table else line_table(file)

@@ -3,18 +3,29 @@
 import hashlib
 import unicodedata
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from worker.errors import Refused
 from worker.reading.batches import Batch, Outcome, Rejection, batches, unless_mostly_rejected
 from worker.reading.columns import item_columns
 from worker.reading.dates import DateColumn
-from worker.reading.files import open_table, source_name
+from worker.reading.files import folder_name, open_table, source_name
 from worker.reading.options import ReadOptions
 from worker.reading.records import record_table
 from worker.reading.table import Table, Unreadable
-from worker.reading.values import BadValue, Blank, as_key, as_scope, as_text, is_blank, is_empty_row
+from worker.reading.values import (
+    BadValue,
+    Blank,
+    as_key,
+    as_scope,
+    as_text,
+    is_blank,
+    is_empty_row,
+    within_key_limit,
+)
 
 ITEMS = pa.schema(
     {
@@ -32,6 +43,7 @@ LINE_BITS = 40
 class ItemStream:
     """Iterating may raise Refused up to its very end, so nothing should be loaded before then."""
 
+    folder: str | None = None  # of a file
     watermark: Any = None
     partial = False  # true if rows that did not change are left out: then absent does not mean deleted
 
@@ -40,12 +52,15 @@ class ItemStream:
     ) -> None:
         """If `table` is only a part of the source, `whole` settles the order of day and month."""
         self._whole = whole or table
+        self.default_source, self.named = default_source, bool(options.source)
         self.source = options.source or default_source
         self.columns: dict[str, list[str]] = {}
         self._table = table
         self._options = options
         if table.names:  # an empty list of records has none
             self._chosen = chosen = item_columns(table.names, options)
+            if options.id_prefix and chosen.id is None:
+                raise Refused("--id-prefix needs an id column. With none, --source keeps two files apart.")
             roles: dict[str, Sequence[int | None]] = {
                 "id": [chosen.id],
                 "title": chosen.texts[:1],
@@ -70,7 +85,8 @@ class ItemStream:
         )
         text_count = len(chosen.texts)
         dates = DateColumn(self._options.date_order, lambda: self._whole.rows(wanted[-1:]))
-        made_ids = _MadeIds(self.source)
+        made_ids = MadeIds(self.source)
+        prefix = self._options.id_prefix
         seen: dict[str, int] = {}  # one int for the first line and the text's hash keeps this small
         for line, cells in self._table.rows(wanted):
             if isinstance(cells, Unreadable):
@@ -80,6 +96,8 @@ class ItemStream:
             try:
                 if id_at is not None:
                     item_id = as_key(cells[id_at]) or None
+                    if prefix and item_id:
+                        item_id = within_key_limit(prefix + item_id)
                 title = as_text(cells[0])
                 body = _body(cells[1:text_count]) if text_count > 1 else None
                 if is_blank(title) and not body:
@@ -106,7 +124,9 @@ class ItemStream:
 
 
 def read_items(path: str, options: ReadOptions) -> ItemStream:
-    return ItemStream(open_table(path, options), options, source_name(path))
+    stream = ItemStream(open_table(path, options), options, source_name(path))
+    stream.folder = None if path == "-" else folder_name(Path(path).parent)
+    return stream
 
 
 def items_from_records(records: Sequence[dict[str, Any]], options: ReadOptions) -> ItemStream:
@@ -127,7 +147,7 @@ def _body(cells: Sequence[Any]) -> str | None:
     return as_text("\n".join(parts)) or None
 
 
-class _MadeIds:
+class MadeIds:
     """Ids that depend on the source, the text and its occurrence, but not on where the row stands."""
 
     def __init__(self, source: str) -> None:

@@ -40,7 +40,9 @@ def sql_items(
         if chosen.id is None:
             raise Refused("--updated-column needs an id column, to tell which item was updated.")
         # What was read with another query or other columns does not count as read.
-        reading = _digest(url, query.split(), names, stamp, chosen, options.date_order)
+        reading = _digest(url, query.split(), names, stamp, chosen, options.date_order) + (
+            options.id_prefix or ""
+        )
         if isinstance(watermark, dict) and watermark.get("reading") == reading:
             known = watermark["checksums"].split()
         # The stamps come before the rows: what changes in between is then read again next time.

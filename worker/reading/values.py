@@ -56,6 +56,10 @@ def as_key(cell: Any, role: str = "id") -> str:
         return whole[1]
     if ("+" in key and ROUNDED.fullmatch(key)) or (type(cell) is float and abs(cell) >= 2**53):
         raise BadValue(f"the {role} {key} was stored as a rounded number and has lost digits")
+    return within_key_limit(key, role)
+
+
+def within_key_limit(key: str, role: str = "id") -> str:
     if len(key.encode()) > limits.KEY_BYTES:
         raise BadValue(f"the {role} is over the limit of {limits.KEY_BYTES:,} bytes")
     return key
