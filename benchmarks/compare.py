@@ -21,9 +21,15 @@ import pandas as pd
 from benchmarks.exactness import flags_kept
 from benchmarks.install import Install, Result, measured
 from benchmarks.interfaces import views
-from models.linkage import components
-from models.measures import bootstrap, group_counts, measures_of, pair_f1, recall_at_precision
-from worker.settings import Settings
+from dupwatch.models.clustering.linkage import components
+from dupwatch.models.clustering.measures import (
+    bootstrap,
+    group_counts,
+    measures_of,
+    pair_f1,
+    recall_at_precision,
+)
+from dupwatch.worker.config.settings import Settings
 
 PEERS = Path(__file__).with_name("peers.py")
 COSINES = np.arange(0.80, 0.995, 0.01).round(2)

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from db import collections, registry
-from models.search import NEIGHBOURS, Index
-from worker import versions
-from worker.arrays import key_set, locate
-from worker.graph import empty_lists, merge_lists, read_corpus, read_lists
-from worker.indexing import read_part, vector_segments
-from worker.segments import GRAPH, Segments
-from worker.settings import Settings
+from dupwatch.db.queries import collections, registry
+from dupwatch.models.search.index import NEIGHBOURS, Index
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.vectors.arrays import key_set, locate
+from dupwatch.worker.vectors.graph import empty_lists, merge_lists, read_corpus, read_lists
+from dupwatch.worker.vectors.indexing import read_part, vector_segments
+from dupwatch.worker.vectors.segments import GRAPH, Segments
+from dupwatch.worker.versions import artifacts
 
 SAMPLE = 4_000
 
@@ -21,7 +21,7 @@ def flags_kept(database: Path) -> dict:
     settings = Settings(database_url=f"sqlite:///{database}")
     with settings.open_store().read() as conn:
         collection = collections.find(conn, "default")
-        model = versions.load(conn, registry.find(conn, collection.id))
+        model = artifacts.load(conn, registry.find(conn, collection.id))
         segments = Segments(conn, settings, collection.id)
         keys, scopes, vectors, _ = read_part(segments, model, vector_segments(segments, model))
         sample = np.sort(np.random.default_rng(0).choice(len(keys), SAMPLE, replace=False))
@@ -35,6 +35,6 @@ def flags_kept(database: Path) -> dict:
         keys, _, corpus = read_corpus(segments, model, segments.of(GRAPH), key_set(ends))
         stored = read_lists(segments, segments.of(GRAPH), keys)["neighbours"]
     left, right = locate(keys, ends)
-    strong = model.judge(corpus, left, right, settings.runtime()) >= model.threshold
+    strong = model.score(corpus, left, right, settings.runtime()) >= model.threshold
     listed = (stored[left] == ends[1, :, None]).any(axis=1) | (stored[right] == ends[0, :, None]).any(axis=1)
     return {"exact_pairs_over_threshold": int(strong.sum()), "share_found": float(listed[strong].mean())}

@@ -14,19 +14,19 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from models.cleaning import clean
-from models.corpus import Corpus
-from models.encoders.base import Encoder
-from models.encoders.fast import fit_fast
-from models.encoders.registry import pretrained
-from models.linkage import components
-from models.lookalikes import differences
-from models.model import fit_builtin
-from models.pairs import Pairs
-from models.pipeline import candidate_pairs
-from models.runtime import Runtime
-from models.scorers.builtin import meaning_terms, spelling_terms
-from models.search import nearest_within
+from dupwatch.models.base.runtime import Runtime
+from dupwatch.models.clustering.linkage import components
+from dupwatch.models.clustering.pipeline import candidate_pairs
+from dupwatch.models.encoders.base import Encoder
+from dupwatch.models.encoders.registry import pretrained
+from dupwatch.models.encoders.tuning.distillation import fit_fast
+from dupwatch.models.model import fit_builtin
+from dupwatch.models.pairs.batch import Pairs
+from dupwatch.models.pairs.corpus import Corpus
+from dupwatch.models.rules.lookalikes import differences
+from dupwatch.models.scorers.builtin import meaning_terms, spelling_terms
+from dupwatch.models.search.index import nearest_within
+from dupwatch.models.text.cleaning import clean
 
 PARTS = 8  # A part is about as large as qqp_dev_items.
 LARGEST_FAMILY = 1000

@@ -18,8 +18,14 @@ import psutil
 from numpy.typing import ArrayLike
 from sklearn.metrics import average_precision_score
 
-from models.measures import bootstrap, group_counts, measures_of, pair_f1, recall_at_precision
-from tests.driving import COMMAND, ROOT, dupwatch
+from dupwatch.models.clustering.measures import (
+    bootstrap,
+    group_counts,
+    measures_of,
+    pair_f1,
+    recall_at_precision,
+)
+from tests.support.driving import COMMAND, ROOT, dupwatch
 
 COLUMNS = ["question1", "question2", "is_duplicate"]
 LOOKALIKES = ROOT / "tests" / "models" / "lookalikes.csv"

@@ -21,11 +21,11 @@ import pandas as pd
 import sqlalchemy as sa
 
 from benchmarks.install import COLUMNS, Install
-from tests.driving import COMMAND
-from tests.queue.fleet import Fleet
-from tests.servers import Postgres, Redis
-from tests.web.serving import serving
-from worker.settings import Settings
+from dupwatch.worker.config.settings import Settings
+from tests.support.driving import COMMAND
+from tests.support.fleet import Fleet
+from tests.support.servers import Postgres, Redis
+from tests.support.serving import serving
 
 REPEATS = 20
 QUESTION = "How can I learn to play the guitar?"

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.install import LOOKALIKES, Install, Result
-from models.measures import bootstrap, flag_measures, group_counts, measures_of, pair_f1
-from worker.checking import Checker
-from worker.keys import join_text
-from worker.settings import Settings
+from dupwatch.lookup.checking import Checker
+from dupwatch.models.clustering.measures import bootstrap, flag_measures, group_counts, measures_of, pair_f1
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.vectors.keys import join_text
 
 NIGHTS = 10
 

@@ -17,11 +17,11 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.driving import COMMAND, dupwatch
-from tests.queue.fleet import Fleet
-from tests.queue.published import published
-from tests.servers import Postgres, Redis
-from worker.settings import Settings
+from dupwatch.worker.config.settings import Settings
+from tests.support.driving import COMMAND, dupwatch
+from tests.support.fleet import Fleet
+from tests.support.published import published
+from tests.support.servers import Postgres, Redis
 
 ONE_THREAD = {"DUPWATCH_THREADS": "1"}
 # Each set-up's workers, by their settings.

@@ -18,21 +18,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from db import collections, items, registry
-from models.corpus import Corpus
-from models.measures import bootstrap, group_counts, measures_of
-from models.model import Model
-from models.pipeline import candidate_links, candidate_pairs, cluster_links
-from models.runtime import Runtime
-from models.search import nearest_within
-from models.text import fold
-from tests.driving import Driver
-from worker import labelling, reviewing, versions
-from worker.indexing import read_part, vector_segments
-from worker.review_deck import shuffle_deck
-from worker.review_queue import ReviewQueue
-from worker.segments import Segments
-from worker.settings import Settings
+from dupwatch.db.queries import collections, items, registry
+from dupwatch.models.base.runtime import Runtime
+from dupwatch.models.clustering.measures import bootstrap, group_counts, measures_of
+from dupwatch.models.clustering.pipeline import candidate_links, candidate_pairs, cluster_links
+from dupwatch.models.model import Model
+from dupwatch.models.pairs.corpus import Corpus
+from dupwatch.models.search.index import nearest_within
+from dupwatch.models.text.folding import fold
+from dupwatch.review import answers
+from dupwatch.review.pool import build_pool
+from dupwatch.review.queue import ReviewQueue
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.labels import labelling
+from dupwatch.worker.vectors.indexing import read_part, vector_segments
+from dupwatch.worker.vectors.segments import Segments
+from dupwatch.worker.versions import artifacts
+from tests.support.driving import Driver
 
 COUNTS = (200, 500, 2_000)
 REVIEWER = "simulated"
@@ -55,7 +57,7 @@ class UnseenHalf:
         with driver.store.read() as conn:
             version = registry.find(conn, collection_id(driver), number)
             if version.artifact_hash not in self._counts:
-                self._counts[version.artifact_hash] = self._measure(versions.load(conn, version))
+                self._counts[version.artifact_hash] = self._measure(artifacts.load(conn, version))
         return self._counts[version.artifact_hash]
 
     def _measure(self, model: Model) -> np.ndarray:
@@ -93,18 +95,18 @@ def from_the_queue(driver: Driver, groups: dict, random: np.random.Generator) ->
             driver.dedup()
         with driver.store.write() as conn:
             if promoted or given % VERDICTS_A_SHUFFLE == 0:
-                deck = shuffle_deck(conn, own, driver.settings, random)
-            if (question := queue.ask(conn, deck, REVIEWER)) is None:
+                pool = build_pool(conn, own, driver.settings, random)
+            if (question := queue.ask(conn, pool, REVIEWER)) is None:
                 return
             same = groups[question.item.external_id] == groups[question.other.external_id]
-            reviewing.judge(conn, own, question.card, same, REVIEWER)
+            answers.judge(conn, own, question.candidate, same, REVIEWER)
         yield
 
 
 def from_random_candidates(driver: Driver, groups: dict, random: np.random.Generator) -> Iterator[None]:
     own = collection_id(driver)
     with driver.store.read() as conn:
-        model, segments = versions.load(conn, registry.find(conn, own)), Segments(conn, driver.settings, own)
+        model, segments = artifacts.load(conn, registry.find(conn, own)), Segments(conn, driver.settings, own)
         stored = read_part(segments, model, vector_segments(segments, model))
         names = {item.text_key: item.external_id for item in items.by_external_ids(conn, own, groups)}
     pairs = np.column_stack(

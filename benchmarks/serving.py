@@ -17,12 +17,12 @@ from collections.abc import Callable
 import httpx
 import numpy as np
 
-from db import items
+from dupwatch.db.queries import items
 from dupwatch.install import existing_collection, open_install
 from dupwatch.terminal import print_table
-from tests.driving import COMMAND
-from tests.web.serving import serving
-from tests.web.visiting import forms
+from tests.support.driving import COMMAND
+from tests.support.serving import serving
+from tests.support.visiting import forms
 
 CHECKS_PER_ROUND = 10
 PAUSE_SECONDS = 0.05

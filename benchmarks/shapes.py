@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.install import Install, Result
-from tests.servers import Postgres
+from tests.support.servers import Postgres
 
 
 def ingest(pool: pd.DataFrame, folder: Path) -> Iterator[Result]:

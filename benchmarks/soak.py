@@ -19,16 +19,16 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from db import jobs
-from tests.driving import Driver
-from tests.queue.faults import Faults
-from tests.queue.fleet import Fleet
-from tests.queue.published import polling_reader, published, two_nights
-from tests.servers import Postgres, Redis
-from tests.training.tickets import label, ticket_labels
-from worker.catalogue import STEPS
-from worker.settings import Settings
-from worker.waking import wake
+from dupwatch.db.ledger import jobs
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.engine.catalogue import STEPS
+from dupwatch.worker.service.waking import wake
+from tests.support.driving import Driver
+from tests.support.faults import Faults
+from tests.support.fleet import Fleet
+from tests.support.published import polling_reader, published, two_nights
+from tests.support.servers import Postgres, Redis
+from tests.support.tickets import label, ticket_labels
 
 FAULTS = [name for name in vars(Faults) if not name.startswith("_")]
 PHASES = list(STEPS)

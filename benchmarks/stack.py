@@ -19,15 +19,15 @@ import pandas as pd
 from benchmarks import compare
 from benchmarks.install import Install, Result, pair_measures
 from benchmarks.training import quora_install
-from models.corpus import Corpus
-from models.encoders.registry import pretrained
-from models.model import Model
-from models.pipeline import candidate_links, cluster_links
-from models.runtime import Runtime
-from models.scorers import builtin
-from models.search import Neighbours, nearest_within
-from worker.scoring import choose_model
-from worker.settings import Settings
+from dupwatch.lookup.scoring import choose_model
+from dupwatch.models.base.runtime import Runtime
+from dupwatch.models.clustering.pipeline import candidate_links, cluster_links
+from dupwatch.models.encoders.registry import pretrained
+from dupwatch.models.model import Model
+from dupwatch.models.pairs.corpus import Corpus
+from dupwatch.models.scorers import builtin
+from dupwatch.models.search.index import Neighbours, nearest_within
+from dupwatch.worker.config.settings import Settings
 
 ITEMS, PAIRS = "qqp_dev_items.parquet", "qqp_dev_pairs.parquet"
 THRESHOLDS = (0.3, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
@@ -73,7 +73,7 @@ def pieces(options: argparse.Namespace, trained: Install) -> Iterator[Result]:
         "without the look-alike rules": replace(scorer, trusted_from=[0] * len(scorer.trusted_from)),
     }.items():
         variant = replace(model, scorer=piece)
-        probabilities = variant.judge(replace(corpus, similarities=None), left, right, runtime)
+        probabilities = variant.score(replace(corpus, similarities=None), left, right, runtime)
         yield {
             "piece": name,
             **_swept(variant, corpus, near, groups, runtime),

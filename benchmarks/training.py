@@ -24,8 +24,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.install import COLUMNS, Install, Result
-from models.linkage import components
-from models.text import fold
+from dupwatch.models.clustering.linkage import components
+from dupwatch.models.text.folding import fold
 
 
 def _key(text: str) -> str:
@@ -80,13 +80,13 @@ def quora(options: argparse.Namespace) -> Iterator[Result]:
         training = install.retrain(*_choices(options, kind))
         yield {"kind": kind, "training": training}
         # The development texts go into a copy of the store, so that no later training sees them.
-        trial = install.copy(options.work / f"quora-{training['version']}")
+        evaluation = install.copy(options.work / f"quora-{training['version']}")
         install.run("models", "activate", 1)
         yield {
             "kind": kind,
-            "qqp_dev_pairs": trial.on_pairs(pairs),
-            "lookalikes_missed": trial.lookalikes_missed(),
-            "qqp_dev_items": trial.on_items(items, training["threshold"], options.sweep),
+            "qqp_dev_pairs": evaluation.on_pairs(pairs),
+            "lookalikes_missed": evaluation.lookalikes_missed(),
+            "qqp_dev_items": evaluation.on_items(items, training["threshold"], options.sweep),
         }
 
 

@@ -1,0 +1,1 @@
+"""The store: its schema, migrations and every query."""

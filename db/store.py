@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from db.schema import REVISION, UtcTime
+from dupwatch.db.schema import REVISION, UtcTime
 
 # Named after the product, since the database may hold another program's Alembic history.
 VERSION_TABLE = "dupwatch_version"
@@ -86,7 +86,7 @@ class Store:
             return
         if found is not None and found > REVISION:
             raise StoreError(f"this store has format {found}, from a newer dupwatch: upgrade dupwatch")
-        from db.migrate import upgrade
+        from dupwatch.db.migrate import upgrade
 
         with self.write() as conn:
             upgrade(conn)

@@ -1,0 +1,1 @@
+"""Finds duplicate questions, tickets and exam items in a growing collection."""

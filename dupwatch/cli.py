@@ -7,7 +7,7 @@ import typer
 
 from dupwatch.commands import dedup, items, jobs, lookup, serve, services, status, training, versions
 from dupwatch.terminal import note
-from worker.errors import Refused
+from dupwatch.worker.config.errors import Refused
 
 app = typer.Typer(
     help="Find duplicate questions, tickets and exam items in a growing collection.",
@@ -41,8 +41,8 @@ def main() -> None:
     except Exception as error:
         from sqlalchemy.exc import DBAPIError
 
-        from worker.runner import EXPLAINED
-        from worker.settings import load_settings
+        from dupwatch.worker.config.settings import load_settings
+        from dupwatch.worker.engine.runner import EXPLAINED
 
         if isinstance(error, DBAPIError):
             note(f"Error: the database ({load_settings().database_name}) says: {error.orig}")

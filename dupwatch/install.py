@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from db import collections
-from db.store import Store
-from worker.errors import Refused
-from worker.settings import Settings, load_settings
+from dupwatch.db.queries import collections
+from dupwatch.db.store import Store
+from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.config.settings import Settings, load_settings
 
 
 def open_install() -> tuple[Settings, Store]:

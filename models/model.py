@@ -8,18 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models import embedding
-from models.corpus import Corpus
-from models.encoders import registry as encoders
-from models.encoders.base import Encoder
-from models.lookalikes import POSSIBLE_SHARE
-from models.pairs import Pairs
-from models.reasons import reasons
-from models.runtime import Runtime
-from models.scorers import builtin
-from models.scorers import registry as scorers
-from models.scorers.base import Scorer
-from models.tables import Tables, fit_tables
+from dupwatch.models.base.runtime import Runtime
+from dupwatch.models.encoders import embedding
+from dupwatch.models.encoders import registry as encoders
+from dupwatch.models.encoders.base import Encoder
+from dupwatch.models.pairs.batch import Pairs
+from dupwatch.models.pairs.corpus import Corpus
+from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE
+from dupwatch.models.rules.reasons import reasons
+from dupwatch.models.scorers import builtin
+from dupwatch.models.scorers import registry as scorers
+from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.text.tables import Tables, fit_tables
 
 # The cosine that a neighbour needs to be worth scoring, at these ranks and in between.
 _RANKS = (0, 1, 3, 9)
@@ -62,15 +62,15 @@ class Model:
         left, right = np.asarray(left, np.int64), np.asarray(right, np.int64)
         return Pairs(corpus, left, right, self.encoder, self.tables, runtime)
 
-    def judge(self, corpus: Corpus, left: np.ndarray, right: np.ndarray, runtime: Runtime) -> np.ndarray:
+    def score(self, corpus: Corpus, left: np.ndarray, right: np.ndarray, runtime: Runtime) -> np.ndarray:
         """The probability that each pair is a duplicate: 1 for identical texts, 0 if one is blank."""
         if not len(left):
             return np.empty(0, np.float32)
         pairs = self.pairs(corpus, left, right, runtime)
         probabilities = np.array(self.scorer.predict(pairs), np.float32)
-        identity = pairs.reading.identity
+        identity = pairs.parsed.identity
         probabilities[identity[pairs.left] == identity[pairs.right]] = 1
-        probabilities[(pairs.reading.length[pairs.rows] == 0).any(axis=1)] = 0
+        probabilities[(pairs.parsed.length[pairs.rows] == 0).any(axis=1)] = 0
         return probabilities
 
     def explain(self, corpus: Corpus, left: np.ndarray, right: np.ndarray) -> list[str]:

@@ -1,0 +1,1 @@
+"""Which jobs are due, and the process that queues them."""

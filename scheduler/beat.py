@@ -8,17 +8,18 @@ from typing import Any
 
 from celery import beat
 
-from db import collections, jobs
-from db.store import Store, now
-from scheduler.due import submit_due
-from scheduler.inbox import InboxWatcher
-from worker.broker import celery_app
-from worker.catalogue import HOUR
-from worker.chores import keep_doing, on_duty, repeat, surviving
-from worker.logs import log, log_as_json
-from worker.runner import Runner, process_name
-from worker.settings import Settings
-from worker.waking import wake
+from dupwatch.db.ledger import jobs
+from dupwatch.db.queries import collections
+from dupwatch.db.store import Store, now
+from dupwatch.scheduler.due import submit_due
+from dupwatch.scheduler.inbox import InboxWatcher
+from dupwatch.worker.config.logs import log, log_as_json
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.engine.catalogue import HOUR
+from dupwatch.worker.engine.runner import Runner, process_name
+from dupwatch.worker.service.broker import celery_app
+from dupwatch.worker.service.periodic import keep_doing, on_duty, repeat, surviving
+from dupwatch.worker.service.waking import wake
 
 
 class LedgerScheduler(beat.Scheduler):

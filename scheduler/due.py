@@ -3,14 +3,15 @@
 from datetime import datetime
 from typing import Any
 
-from db import collections, jobs, schedule_marks
-from db.store import Store
-from scheduler.files import beside_config, submit_file
-from scheduler.timetable import Schedule, schedules_of
-from worker.chores import surviving
-from worker.logs import log
-from worker.settings import Settings
-from worker.submit import submit_in_slot
+from dupwatch.db.ledger import jobs, schedule_marks
+from dupwatch.db.queries import collections
+from dupwatch.db.store import Store
+from dupwatch.scheduler.files import beside_config, submit_file
+from dupwatch.scheduler.timetable import Schedule, schedules_of
+from dupwatch.worker.config.logs import log
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.engine.submit import submit_in_slot
+from dupwatch.worker.service.periodic import surviving
 
 PARAMS: dict[str, dict[str, Any]] = {
     "dedup": {"full": False},

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from db import jobs
-from db.store import Store
-from worker.schedule_settings import Reading
-from worker.settings import Settings, config_file
-from worker.unattended import refusal_recorded
+from dupwatch.db.ledger import jobs
+from dupwatch.db.store import Store
+from dupwatch.worker.config.schedules import IngestSettings
+from dupwatch.worker.config.settings import Settings, config_file
+from dupwatch.worker.engine.refusals import refusal_recorded
 
 
 def beside_config(path: Path) -> Path:
@@ -18,7 +18,7 @@ def submit_file(
     settings: Settings,
     collection: str,
     path: Path,
-    reading: Reading,
+    reading: IngestSettings,
     by: str,
     slot: str,
     folder: Path | None = None,
@@ -27,9 +27,9 @@ def submit_file(
 
     `folder` is where the file was put, if it has been moved since.
     """
-    from worker.reading.files import folder_name
-    from worker.reading.items import read_items
-    from worker.staging import submit_ingest
+    from dupwatch.worker.items.staging import submit_ingest
+    from dupwatch.worker.readers.files import folder_name
+    from dupwatch.worker.readers.items import read_items
 
     with store.read() as conn:
         if jobs.in_slot(conn, slot) is not None:

@@ -6,11 +6,12 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from db import collections, jobs, presence, steps
-from db.store import now
-from scheduler.timetable import Schedule, schedules_of
-from worker.catalogue import STEPS
-from worker.settings import Settings
+from dupwatch.db.ledger import jobs, presence, steps
+from dupwatch.db.queries import collections
+from dupwatch.db.store import now
+from dupwatch.scheduler.timetable import Schedule, schedules_of
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.engine.catalogue import STEPS
 
 ENDED = ("done", "failed")
 

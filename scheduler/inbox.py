@@ -12,12 +12,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from db import jobs
-from db.store import Store
-from scheduler.files import beside_config, submit_file
-from worker.logs import log
-from worker.schedule_settings import Inbox
-from worker.settings import Settings
+from dupwatch.db.ledger import jobs
+from dupwatch.db.store import Store
+from dupwatch.scheduler.files import beside_config, submit_file
+from dupwatch.worker.config.logs import log
+from dupwatch.worker.config.schedules import Inbox
+from dupwatch.worker.config.settings import Settings
 
 TAKEN, DONE, REFUSED = "taken", "done", "refused"
 UNFINISHED_STARTS = (".", "_", "~$")

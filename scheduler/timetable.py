@@ -6,8 +6,8 @@ from datetime import UTC, datetime, tzinfo
 
 from cronsim import CronSim
 
-from worker.schedule_settings import NIGHTLY, OFF, Source
-from worker.settings import Settings
+from dupwatch.worker.config.schedules import NIGHTLY, OFF, ScheduledSource
+from dupwatch.worker.config.settings import Settings
 
 _IDENTITY = {"path", "url", "query", "sheet", "source", "snapshot", "updated_column"}
 
@@ -18,7 +18,7 @@ class Schedule:
     kind: str
     cron: str
     zone: tzinfo
-    source: Source | None = None
+    source: ScheduledSource | None = None
 
     @property
     def requester(self) -> str:

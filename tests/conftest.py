@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from tests.driving import Driver
-from tests.servers import Postgres, Redis
-from worker.settings import Settings
+from dupwatch.worker.config.settings import Settings
+from tests.support.driving import Driver
+from tests.support.servers import Postgres, Redis
 
 
 @pytest.fixture(autouse=True)

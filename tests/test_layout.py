@@ -2,7 +2,7 @@ import ast
 
 import pytest
 
-from tests.driving import ROOT
+from tests.support.driving import ROOT
 
 FORBIDDEN = {
     "dupwatch": {"torch", "pickle"},

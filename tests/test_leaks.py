@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 from huggingface_hub.constants import HF_HOME
 
-from db import store as stores
-from tests.driving import COMMAND, EXAMPLE, dupwatch
-from tests.servers import Redis, program
-from tests.training.tickets import label
-from tests.web.visiting import on_sqlite
-from worker.settings import Settings
-from worker.waking import wake
+from dupwatch.db import store as stores
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.service.waking import wake
+from tests.support.driving import COMMAND, EXAMPLE, dupwatch
+from tests.support.servers import Redis, program
+from tests.support.tickets import label
+from tests.support.visiting import on_sqlite
 
 SECRET = "Zebulon Quixote lives at 14 Marzipan Row"
 OTHERS = {"a": "How do I reset my password?", "b": "Where is my invoice?", "c": "Who lives at the coast?"}

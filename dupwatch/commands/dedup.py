@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from dupwatch import options, summaries
+from dupwatch.commands import options, summaries
+from dupwatch.models.encoders.names import DEFAULT_ENCODER
 from dupwatch.terminal import print_json, say
-from models.encoders.names import DEFAULT_ENCODER
-from worker.reading.options import ITEM_OPTIONS, LoadOptions, ReadOptions
+from dupwatch.worker.config.options import ITEM_OPTIONS, LoadOptions, ReadOptions
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
-    from worker.settings import Settings
+    from dupwatch.worker.config.settings import Settings
 
 FLAGS_SHOWN = 4
 
@@ -30,12 +30,12 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Ingest a file, find its duplicates, and show some of them."""
-    from db import reports
-    from dupwatch.following import carry_out
+    from dupwatch.commands.following import carry_out
+    from dupwatch.db.queries import reports
     from dupwatch.install import open_install, user_name
-    from worker.jobs.retrain.request import check_request, located
-    from worker.reading.items import read_items
-    from worker.staging import submit_ingest
+    from dupwatch.worker.items.staging import submit_ingest
+    from dupwatch.worker.jobs.retrain.request import check_request, located
+    from dupwatch.worker.readers.items import read_items
 
     encoder = located(encoder)
     check_request({"encoder": encoder})
@@ -72,7 +72,7 @@ def dedup(
     as_json: options.Json = False,
 ) -> None:
     """Score what has changed with the active model, and publish the result."""
-    from dupwatch.following import carry_out
+    from dupwatch.commands.following import carry_out
     from dupwatch.install import existing_collection, open_install
 
     settings, store = open_install()
@@ -86,7 +86,7 @@ def dedup(
 
 def _submit_dedup(conn: sa.Connection, settings: Settings, collection: str, full: bool) -> int:
     from dupwatch.install import user_name
-    from worker.submit import submit
+    from dupwatch.worker.engine.submit import submit
 
     params: dict[str, Any] = {"full": full, "threshold": settings.threshold_of(collection)}
     return submit(conn, collection, "dedup", params, user_name())
@@ -95,9 +95,10 @@ def _submit_dedup(conn: sa.Connection, settings: Settings, collection: str, full
 def _submit_encoder_change(
     conn: sa.Connection, collection: str, encoder: str, then_dedup: bool
 ) -> int | None:
-    from db import collections, jobs, registry
+    from dupwatch.db.ledger import jobs
+    from dupwatch.db.queries import collections, registry
     from dupwatch.install import user_name
-    from worker.submit import submit
+    from dupwatch.worker.engine.submit import submit
 
     collection_id = collections.ensure(conn, collection)
     active = registry.find(conn, collection_id)

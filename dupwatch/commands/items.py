@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from dupwatch import options
-from dupwatch.summaries import say_columns, say_dedup, say_ingest
+from dupwatch.commands import options
+from dupwatch.commands.summaries import say_columns, say_dedup, say_ingest
 from dupwatch.terminal import count, note, print_json, say
-from worker.errors import Refused
-from worker.reading.options import ITEM_OPTIONS, LoadOptions, ReadOptions
+from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.config.options import ITEM_OPTIONS, LoadOptions, ReadOptions
 
 if TYPE_CHECKING:
-    from worker.reading.items import ItemStream
+    from dupwatch.worker.readers.items import ItemStream
 
 REJECTS_SHOWN = 10
 
@@ -40,12 +40,12 @@ def ingest(
     as_json: options.Json = False,
 ) -> None:
     """Add new items and update edited ones."""
-    from dupwatch.following import carry_out
+    from dupwatch.commands.following import carry_out
     from dupwatch.install import open_install, user_name
-    from worker.reading.items import read_items, read_sql_items
-    from worker.reading.source_url import check_source_url
-    from worker.staging import submit_ingest
-    from worker.submit import submit
+    from dupwatch.worker.config.source_url import check_source_url
+    from dupwatch.worker.engine.submit import submit
+    from dupwatch.worker.items.staging import submit_ingest
+    from dupwatch.worker.readers.items import read_items, read_sql_items
 
     if query is None and (updated_column or "://" in file):
         raise Refused("to read from a database, give its URL and --query")
@@ -115,7 +115,7 @@ def delete(
 ) -> None:
     """Remove items, with their texts, vectors and flags."""
     from dupwatch.install import existing_collection, open_install
-    from worker.deleting import delete_items
+    from dupwatch.worker.items.deleting import delete_items
 
     settings, store = open_install()
     with store.write() as conn:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from dupwatch.options import AnyCollection, Json, Wait
+from dupwatch.commands.options import AnyCollection, Json, Wait
 from dupwatch.terminal import note, print_json, print_table, say
 
 app = typer.Typer(help="List, show, wait for, cancel and retry jobs.")
@@ -36,9 +36,9 @@ def list_jobs(
     """List jobs, newest first."""
     if context.invoked_subcommand is not None:
         return
-    from db import jobs
+    from dupwatch.db.ledger import jobs
     from dupwatch.install import existing_collection, open_install
-    from worker.reports import job_report
+    from dupwatch.worker.engine.reports import job_report
 
     _, store = open_install()
     with store.read() as conn:
@@ -58,8 +58,8 @@ def list_jobs(
 def show(job_id: JobId, as_json: Json = False) -> None:
     """Show a job and its steps."""
     from dupwatch.install import open_install
-    from worker.reports import job_report
-    from worker.submit import existing_job
+    from dupwatch.worker.engine.reports import job_report
+    from dupwatch.worker.engine.submit import existing_job
 
     _, store = open_install()
     with store.read() as conn:
@@ -86,7 +86,7 @@ def show(job_id: JobId, as_json: Json = False) -> None:
 @app.command()
 def wait(job_id: JobId, as_json: Json = False) -> None:
     """Follow a job to its end. With no broker, this runs an unfinished job here."""
-    from dupwatch.following import follow
+    from dupwatch.commands.following import follow
     from dupwatch.install import open_install
 
     _print_result(follow(*open_install(), job_id), as_json)
@@ -96,7 +96,7 @@ def wait(job_id: JobId, as_json: Json = False) -> None:
 def cancel(job_id: JobId, as_json: Json = False) -> None:
     """Stop a job. Nothing that it has not yet published is kept."""
     from dupwatch.install import open_install
-    from worker import submit
+    from dupwatch.worker.engine import submit
 
     _, store = open_install()
     with store.write() as conn:
@@ -110,9 +110,9 @@ def cancel(job_id: JobId, as_json: Json = False) -> None:
 @app.command()
 def retry(job_id: JobId, wait: Wait = False, as_json: Json = False) -> None:
     """Run a failed or cancelled job again from its start."""
-    from dupwatch.following import carry_out
+    from dupwatch.commands.following import carry_out
     from dupwatch.install import open_install
-    from worker import submit
+    from dupwatch.worker.engine import submit
 
     settings, store = open_install()
     with store.write() as conn:

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dupwatch import options
+from dupwatch.commands import options
 from dupwatch.terminal import count, note, print_json, print_table, say
-from worker.reading.options import PAIR_OPTIONS, ReadOptions
+from dupwatch.worker.config.options import PAIR_OPTIONS, ReadOptions
 
 
 def check(
@@ -20,7 +20,7 @@ def check(
 ) -> None:
     """Show the stored items that a new text would duplicate."""
     from dupwatch.install import existing_collection, open_install
-    from worker.checking import Checker
+    from dupwatch.lookup.checking import Checker
 
     settings, store = open_install()
     with store.read() as conn:
@@ -48,10 +48,10 @@ def score(
     ] = None,
 ) -> None:
     """Score pairs of texts or of item ids, and print them in order as CSV."""
-    from dupwatch.exporting import write_csv
     from dupwatch.install import existing_collection, open_install
-    from worker.reading.pairs import read_pairs
-    from worker.scoring import choose_model, score_pairs, scored_schema
+    from dupwatch.lookup.exporting import write_csv
+    from dupwatch.lookup.scoring import choose_model, score_pairs, scored_schema
+    from dupwatch.worker.readers.pairs import read_pairs
 
     pairs = read_pairs(file, reading, labelled=False)
     settings, store = open_install()
@@ -73,9 +73,9 @@ def export(
 
     import pyarrow as pa
 
-    from db import reports
-    from dupwatch.exporting import write_rows
+    from dupwatch.db.queries import reports
     from dupwatch.install import existing_collection, open_install
+    from dupwatch.lookup.exporting import write_rows
 
     view = reports.POSSIBLE if possible else reports.FLAGGED
     types = {str: pa.string(), int: pa.int64(), float: pa.float64(), datetime: pa.timestamp("us", "UTC")}

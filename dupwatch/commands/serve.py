@@ -7,9 +7,9 @@ from typing import Annotated
 
 from typer import Option
 
-from dupwatch.options import Collection
+from dupwatch.commands.options import Collection
 from dupwatch.terminal import note
-from worker.errors import Failed, Refused
+from dupwatch.worker.config.errors import Failed, Refused
 
 
 def serve(
@@ -21,7 +21,7 @@ def serve(
 ) -> None:
     """Serve the review pages and the HTTP API until stopped."""
     from dupwatch.web.access import is_loopback
-    from worker.settings import load_settings
+    from dupwatch.worker.config.settings import load_settings
 
     settings = load_settings()
     if settings.server.token is None and not is_loopback(host):
@@ -33,7 +33,7 @@ def serve(
 
     from dupwatch.web.app import create_app
     from dupwatch.web.site import Site
-    from worker.logs import log_as_json
+    from dupwatch.worker.config.logs import log_as_json
 
     log_as_json(settings)
     app = create_app(Site(settings, settings.open_store(), collection))

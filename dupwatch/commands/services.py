@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from dupwatch.terminal import say
-from worker.catalogue import QUEUES
-from worker.errors import Failed
+from dupwatch.worker.config.errors import Failed
+from dupwatch.worker.engine.catalogue import QUEUES
 
 Check = Annotated[bool, Option("--check", help="Start nothing. Fail unless one is alive on this host.")]
 
@@ -23,8 +23,8 @@ def worker(
     if check:
         _check_alive("worker")
         return
-    from worker.service import serve
-    from worker.settings import load_settings
+    from dupwatch.worker.config.settings import load_settings
+    from dupwatch.worker.service.pool import serve
 
     serve(load_settings(), queue or QUEUES, concurrency)
 
@@ -34,8 +34,8 @@ def scheduler(check: Check = False) -> None:
     if check:
         _check_alive("scheduler")
         return
-    from scheduler.beat import serve
-    from worker.settings import load_settings
+    from dupwatch.scheduler.beat import serve
+    from dupwatch.worker.config.settings import load_settings
 
     serve(load_settings())
 
@@ -49,7 +49,7 @@ def migrate() -> None:
 
 
 def _check_alive(role: str) -> None:
-    from db import presence
+    from dupwatch.db.ledger import presence
     from dupwatch.install import open_install
 
     _, store = open_install()

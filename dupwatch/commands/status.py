@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from dupwatch.options import AnyCollection, Json
+from dupwatch.commands.options import AnyCollection, Json
 from dupwatch.terminal import count, print_json, print_table, say
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
-    from worker.settings import Settings
+    from dupwatch.worker.config.settings import Settings
 
 
 def status(collection: AnyCollection = None, as_json: Json = False) -> None:
@@ -30,9 +30,10 @@ def status(collection: AnyCollection = None, as_json: Json = False) -> None:
 
 
 def _report(conn: sa.Connection, settings: Settings, name: str | None) -> dict[str, Any]:
-    from db import collections, presence
+    from dupwatch.db.ledger import presence
+    from dupwatch.db.queries import collections
     from dupwatch.install import existing_collection
-    from scheduler.health import problems
+    from dupwatch.scheduler.health import problems
 
     chosen = collections.every(conn) if name is None else [existing_collection(conn, name)]
     found = problems(conn, settings, name)
@@ -47,10 +48,11 @@ def _report(conn: sa.Connection, settings: Settings, name: str | None) -> dict[s
 
 
 def _summary(conn: sa.Connection, settings: Settings, collection: sa.Row, scheduled: bool) -> dict[str, Any]:
-    from db import counts, jobs, registry
-    from db.store import now
-    from scheduler.health import ENDED
-    from scheduler.timetable import schedules_of
+    from dupwatch.db.ledger import jobs
+    from dupwatch.db.queries import counts, registry
+    from dupwatch.db.store import now
+    from dupwatch.scheduler.health import ENDED
+    from dupwatch.scheduler.timetable import schedules_of
 
     model = registry.find(conn, collection.id)
     run = jobs.latest(conn, collection.id, "dedup", ENDED)

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from dupwatch.options import Collection, Fields, File, Json, Wait, with_fields
+from dupwatch.commands.options import Collection, Fields, File, Json, Wait, with_fields
 from dupwatch.terminal import count, note, print_json, say
-from worker.errors import Refused
-from worker.origins import IMPORT
-from worker.reading.options import PAIR_OPTIONS, ReadOptions
+from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.config.options import PAIR_OPTIONS, ReadOptions
+from dupwatch.worker.labels.origins import IMPORT
 
 labels_app = typer.Typer(help="Labelled pairs, to learn from and to obey.", no_args_is_help=True)
 
@@ -45,9 +45,9 @@ def import_labels(
 ) -> None:
     """Import pairs of texts (question1, question2, is_duplicate) or of item ids."""
     from dupwatch.install import open_install, user_name
-    from worker import labelling
-    from worker.reading.pairs import read_pairs
-    from worker.submit import ensure_collection
+    from dupwatch.worker.engine.submit import ensure_collection
+    from dupwatch.worker.labels import labelling
+    from dupwatch.worker.readers.pairs import read_pairs
 
     stream = read_pairs(file, reading, labelled=True)
     pairs: list[labelling.Judgement] = []
@@ -104,11 +104,11 @@ def retrain(
     as_json: Json = False,
 ) -> None:
     """Train a model on the labels. It goes live only if it beats the active one."""
-    from dupwatch.following import carry_out
+    from dupwatch.commands.following import carry_out
     from dupwatch.install import existing_collection, open_install, user_name
-    from worker.jobs.retrain.request import check_request, located
-    from worker.retraining import under_way
-    from worker.submit import ensure_collection, submit
+    from dupwatch.worker.engine.submit import ensure_collection, submit
+    from dupwatch.worker.jobs.retrain.request import check_request, located
+    from dupwatch.worker.versions.activation import under_way
 
     params = {"model": model, "encoder": located(encoder), "budget": budget, "automatic": False}
     check_request(params)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from dupwatch.options import Collection, Json
+from dupwatch.commands.options import Collection, Json
 from dupwatch.terminal import print_json, print_table, say
-from worker.errors import Refused
+from dupwatch.worker.config.errors import Refused
 
 if TYPE_CHECKING:
     from sqlalchemy import Row
@@ -21,7 +21,7 @@ _FIELDS = ("version", "kind", "active", "encoder", "threshold", "created_at", "v
 @app.command("list")
 def list_versions(collection: Collection = "default", as_json: Json = False) -> None:
     """List the versions, oldest first."""
-    from db import collections, registry
+    from dupwatch.db.queries import collections, registry
     from dupwatch.install import existing_collection, open_install
 
     with open_install()[1].read() as conn:
@@ -52,9 +52,9 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show how a version was made and how it did."""
-    from db import registry
+    from dupwatch.db.queries import registry
     from dupwatch.install import existing_collection, open_install
-    from worker.retraining import existing_version
+    from dupwatch.worker.versions.activation import existing_version
 
     store = open_install()[1]
     with store.read() as conn:
@@ -95,10 +95,10 @@ def show(
 def activate(version: int, collection: Collection = "default", as_json: Json = False) -> None:
     """Put a version in use, whatever the gate said of it."""
     from dupwatch.install import existing_collection, open_install, user_name
-    from worker import retraining
+    from dupwatch.worker.versions import activation
 
     with open_install()[1].write() as conn:
-        row = retraining.activate(conn, existing_collection(conn, collection).id, version, user_name())
+        row = activation.activate(conn, existing_collection(conn, collection).id, version, user_name())
     _report_active(row, as_json)
 
 
@@ -106,10 +106,10 @@ def activate(version: int, collection: Collection = "default", as_json: Json = F
 def rollback(collection: Collection = "default", as_json: Json = False) -> None:
     """Return to the version that was active before this one."""
     from dupwatch.install import existing_collection, open_install, user_name
-    from worker import retraining
+    from dupwatch.worker.versions import activation
 
     with open_install()[1].write() as conn:
-        row = retraining.rollback(conn, existing_collection(conn, collection).id, user_name())
+        row = activation.rollback(conn, existing_collection(conn, collection).id, user_name())
     _report_active(row, as_json)
 
 

@@ -1,0 +1,1 @@
+"""A model version's report, as one HTML page."""

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from models.training.record import Record
+from dupwatch.models.training.record import TrainingRecord
 
 _BLUE, _ORANGE, _GREY = "#3555d4", "#d9730d", "#8a92a3"
 _SIZE = (5, 3.3)
@@ -52,7 +52,7 @@ def learning_curve(curve: dict[str, Any]) -> str:
     return _picture(axes, curve["unit"], _METRICS.get(curve["metric"], curve["metric"]))
 
 
-def precision_recall(record: Record, threshold: float) -> str:
+def precision_recall(record: TrainingRecord, threshold: float) -> str:
     axes = _axes()
     for name, colour, truth, probabilities in _held_out(record):
         order = np.argsort(-probabilities)
@@ -66,7 +66,7 @@ def precision_recall(record: Record, threshold: float) -> str:
     return _picture(axes, "recall", "precision")
 
 
-def calibration(record: Record) -> str:
+def calibration(record: TrainingRecord) -> str:
     axes = _axes()
     axes.plot((0, 1), (0, 1), color=_GREY, linestyle=":")
     for name, colour, truth, probabilities in _held_out(record):
@@ -78,7 +78,7 @@ def calibration(record: Record) -> str:
     return _picture(axes, "probability given", "share that are duplicates")
 
 
-def _held_out(record: Record) -> list[tuple[str, str, np.ndarray, np.ndarray]]:
+def _held_out(record: TrainingRecord) -> list[tuple[str, str, np.ndarray, np.ndarray]]:
     sets = [
         (
             f"{len(record.gate_label_ids):,} labelled pairs",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import Row
 
-from models.training.record import Record
+from dupwatch.models.training.record import TrainingRecord
 
 _LISTED = 10
 _DIGIT = re.compile(r"\d")
@@ -46,7 +46,7 @@ class Listing(NamedTuple):
     shown: list[tuple[Row[Any], float]]  # Labels, with the version's probability.
 
 
-def mistakes(record: Record, labels: Mapping[int, Row[Any]], threshold: float) -> dict[str, Listing]:
+def mistakes(record: TrainingRecord, labels: Mapping[int, Row[Any]], threshold: float) -> dict[str, Listing]:
     """The most confident first."""
     truth, above = record.gate_is_duplicate, record.gate_probabilities >= threshold
     return {
@@ -55,7 +55,7 @@ def mistakes(record: Record, labels: Mapping[int, Row[Any]], threshold: float) -
     }
 
 
-def changed_pairs(record: Record, labels: Mapping[int, Row[Any]]) -> dict[str, Listing]:
+def changed_pairs(record: TrainingRecord, labels: Mapping[int, Row[Any]]) -> dict[str, Listing]:
     before, after = record.gate_together.T
     return {
         "joined": _listing(record, labels, after & ~before, highest_first=True),
@@ -64,7 +64,7 @@ def changed_pairs(record: Record, labels: Mapping[int, Row[Any]]) -> dict[str, L
 
 
 def _listing(
-    record: Record, labels: Mapping[int, Row[Any]], chosen: np.ndarray, highest_first: bool
+    record: TrainingRecord, labels: Mapping[int, Row[Any]], chosen: np.ndarray, highest_first: bool
 ) -> Listing:
     ids, probabilities = record.gate_label_ids[chosen].tolist(), record.gate_probabilities[chosen].tolist()
     kept = [(labels[key], score) for key, score in zip(ids, probabilities, strict=True) if key in labels]

@@ -5,12 +5,12 @@ from typing import Any
 import jinja2
 import sqlalchemy as sa
 
-from db import collections, labels, registry
-from db.store import Store
+from dupwatch.db.queries import collections, labels, registry
+from dupwatch.db.store import Store
+from dupwatch.models.training.record import TrainingRecord
 from dupwatch.reporting import charts
 from dupwatch.reporting.facts import Texts, changed_pairs, mistakes
 from dupwatch.terminal import count, harmless, shorten
-from models.training.record import Record
 
 _LONGEST_TEXT = 300
 
@@ -37,8 +37,8 @@ def render_report(store: Store, version: sa.Row[Any]) -> str:
         history = [
             one for one in registry.history(conn, version.collection_id) if one.version == version.version
         ]
-        stored = registry.file(conn, version.id, Record.FILE)
-        record = Record.from_bytes(stored) if stored else None
+        stored = registry.file(conn, version.id, TrainingRecord.FILE)
+        record = TrainingRecord.from_bytes(stored) if stored else None
         judged = labels.by_ids(conn, version.collection_id, record.label_ids) if record else ()
 
     page: dict[str, Any] = {"collection": name, "version": version, "history": history, "record": record}

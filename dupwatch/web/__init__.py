@@ -1,0 +1,1 @@
+"""The server: pages, the HTTP API and metrics."""

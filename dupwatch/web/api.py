@@ -6,21 +6,21 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from fastapi import APIRouter, Query
 
-from db import jobs
+from dupwatch.db.ledger import jobs
 from dupwatch.install import existing_collection
 from dupwatch.web import messages
 from dupwatch.web.dispatch import queue_dedup, queue_retrain
 from dupwatch.web.site import Site
 from dupwatch.web.visits import WRITES, NotFound, RowId, TheSite
-from worker import labelling
-from worker.errors import Refused
-from worker.keys import join_text
-from worker.origins import IMPORT
-from worker.reading.items import items_from_records
-from worker.reading.options import LoadOptions, ReadOptions
-from worker.reports import job_report
-from worker.staging import submit_ingest
-from worker.submit import SERVER
+from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.config.options import LoadOptions, ReadOptions
+from dupwatch.worker.engine.reports import job_report
+from dupwatch.worker.engine.submit import SERVER
+from dupwatch.worker.items.staging import submit_ingest
+from dupwatch.worker.labels import labelling
+from dupwatch.worker.labels.origins import IMPORT
+from dupwatch.worker.readers.items import items_from_records
+from dupwatch.worker.vectors.keys import join_text
 
 SOURCE = "api"
 ITEM_COLUMNS = ReadOptions(
@@ -39,7 +39,7 @@ def check(site: TheSite, sent: messages.Check) -> messages.Matches:
     """The stored items that a new text would duplicate. The text is not stored."""
     with site.store.read() as conn:
         collection = _collection(conn, site, sent.collection)
-    checker = site.watched(collection).checker()
+    checker = site.cache(collection).checker()
     found = checker.check(join_text(sent.text, sent.body or None), sent.scope, sent.limit)
     matches = [messages.Match(**match._asdict()) for match in found]
     duplicate = any(match.flagged for match in matches)

@@ -15,16 +15,16 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
+from dupwatch.review.answers import Outdated
 from dupwatch.web import api, monitoring
 from dupwatch.web.guard import Guard
 from dupwatch.web.pages import clusters, login, overview, reference, review, versions
 from dupwatch.web.rendering import render
 from dupwatch.web.site import Site
 from dupwatch.web.visits import NoCollections, NotFound
-from worker.errors import Refused
-from worker.logs import log
-from worker.reviewing import Outdated
-from worker.runner import EXPLAINED
+from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.config.logs import log
+from dupwatch.worker.engine.runner import EXPLAINED
 
 WRITERS_AT_ONCE = 2
 STATUSES: dict[type[Exception], int] = {NotFound: 404, Outdated: 409, Refused: 400}

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from dupwatch.install import open_install
 from dupwatch.web.dispatch import next_jobs
-from worker.inline import run_job
-from worker.runner import Runner
-from worker.webhook import announce
+from dupwatch.worker.engine.inline import run_job
+from dupwatch.worker.engine.runner import Runner
+from dupwatch.worker.service.webhook import announce
 
 
 def main(queue: str) -> None:

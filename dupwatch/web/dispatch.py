@@ -6,12 +6,12 @@ import threading
 
 import sqlalchemy as sa
 
-from db import jobs
-from db.store import Store
-from worker.catalogue import FIRST_STEP, STEPS
-from worker.jobs.retrain.request import check_request
-from worker.settings import Settings
-from worker.submit import SERVER, trigger
+from dupwatch.db.ledger import jobs
+from dupwatch.db.store import Store
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.engine.catalogue import FIRST_STEP, STEPS
+from dupwatch.worker.engine.submit import SERVER, trigger
+from dupwatch.worker.jobs.retrain.request import check_request
 
 
 def queue_dedup(conn: sa.Connection, collection: str, full: bool = False) -> int:
@@ -46,7 +46,7 @@ class Dispatcher:
         if self._settings.broker_url is None:
             self._start_children()
         elif news:
-            from worker.waking import wake
+            from dupwatch.worker.service.waking import wake
 
             wake(self._settings, self._store)
 

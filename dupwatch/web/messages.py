@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from models.encoders.names import EncoderName
-from models.scorers.registry import TRAINED
-from worker.reading.limits import TEXT_CHARACTERS
+from dupwatch.models.encoders.names import EncoderName
+from dupwatch.models.scorers.registry import TRAINED
+from dupwatch.worker.readers.limits import TEXT_CHARACTERS
 
 MOST_RECORDS = 10_000
 

@@ -8,12 +8,13 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 
-from db import collections, jobs, reports
-from db.store import now
+from dupwatch.db.ledger import jobs
+from dupwatch.db.queries import collections, reports
+from dupwatch.db.store import now
+from dupwatch.review.audit import audits
+from dupwatch.scheduler.health import problems
 from dupwatch.web.site import Site
 from dupwatch.web.visits import TheSite
-from scheduler.health import problems
-from worker.audit import audits
 
 GAUGES = {
     "items": "Stored items.",
@@ -64,7 +65,7 @@ def metrics(site: TheSite) -> PlainTextResponse:
 
 def _samples(site: Site, collection: sa.Row) -> Iterator[Sample]:
     yield from (
-        (name, {}, total) for name, total in site.watched(collection).totals.get().items() if name in GAUGES
+        (name, {}, total) for name, total in site.cache(collection).totals.get().items() if name in GAUGES
     )
     yield "model_version", {}, collection.published_version
     with site.store.read() as conn:

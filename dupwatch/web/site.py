@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sqlalchemy as sa
 
-from db import collections, counts
-from db.store import Store
+from dupwatch.db.queries import collections, counts
+from dupwatch.db.store import Store
+from dupwatch.review.cluster_index import index_clusters
+from dupwatch.review.pool import build_pool
+from dupwatch.review.queue import ReviewQueue
 from dupwatch.web.dispatch import Dispatcher
 from dupwatch.web.snapshots import Snapshot
-from worker.cluster_index import index_clusters
-from worker.logs import log
-from worker.review_deck import shuffle_deck
-from worker.review_queue import ReviewQueue
-from worker.settings import Settings
+from dupwatch.worker.config.logs import log
+from dupwatch.worker.config.settings import Settings
 
 if TYPE_CHECKING:
-    from worker.checking import Checker
+    from dupwatch.lookup.checking import Checker
 
 TICK_SECONDS = 1.0
 SECONDS_AFTER_FAILURE = 10.0
 
 
-class Watched:
+class CollectionCache:
     """One collection's share of the server's memory."""
 
     def __init__(self, site: Site, collection: sa.Row) -> None:
@@ -35,7 +35,7 @@ class Watched:
         snapshot = partial(Snapshot, site.store, collection.id, site.background)
         self.totals = snapshot(counts.totals)
         self.clusters = snapshot(index_clusters)
-        self.deck = snapshot(partial(shuffle_deck, settings=site.settings, random=np.random.default_rng()))
+        self.pool = snapshot(partial(build_pool, settings=site.settings, random=np.random.default_rng()))
         self.queue = ReviewQueue(collection.id, site.settings.server.audit_share)
         self._checker: Checker | None = None
         self._loading = threading.Lock()
@@ -43,7 +43,7 @@ class Watched:
     def checker(self) -> Checker:
         with self._loading:
             if self._checker is None:
-                from worker.checking import Checker
+                from dupwatch.lookup.checking import Checker
 
                 self._checker = Checker(self._site.store, self._site.settings, self._name)
             return self._checker
@@ -51,7 +51,7 @@ class Watched:
     def renew(self) -> None:
         if self._checker is not None:
             self._checker.refresh()
-        for snapshot in (self.totals, self.clusters, self.deck):
+        for snapshot in (self.totals, self.clusters, self.pool):
             snapshot.renew()
 
 
@@ -60,12 +60,12 @@ class Site:
         self.settings, self.store, self.default_collection = settings, store, default_collection
         self.dispatcher = Dispatcher(settings, store)
         self.background = ThreadPoolExecutor(1)
-        self._watched: dict[int, Watched] = {}
+        self._watched: dict[int, CollectionCache] = {}
         self._stopping = threading.Event()
 
-    def watched(self, collection: sa.Row) -> Watched:
+    def cache(self, collection: sa.Row) -> CollectionCache:
         return self._watched.get(collection.id) or self._watched.setdefault(
-            collection.id, Watched(self, collection)
+            collection.id, CollectionCache(self, collection)
         )
 
     @contextmanager
@@ -92,7 +92,7 @@ class Site:
             default = collections.find(conn, self.default_collection)
         if default is not None and default.published_version is not None:
             try:
-                self.watched(default).checker().check("warm up")
+                self.cache(default).checker().check("warm up")
             except Exception:
                 log.exception("checks are not ready")
         self.background.submit(int).result()
@@ -101,7 +101,7 @@ class Site:
         with self.store.read() as conn:
             every = collections.every(conn)
         for collection in every:
-            self.watched(collection).renew()
+            self.cache(collection).renew()
 
     def _repeat(self, chore: Callable[[], None], pause: float) -> None:
         while not self._stopping.wait(pause):

@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from db import collections, reports
-from db.store import Store
+from dupwatch.db.queries import collections, reports
+from dupwatch.db.store import Store
 
 PATIENCE_SECONDS = 0.05
 # Between runs it follows verdicts and edits too, but rests this many times as long as it works.

@@ -12,10 +12,10 @@ from fastapi import Depends, Query, Request
 from fastapi.responses import RedirectResponse, Response
 from pydantic import Field
 
-from db import collections
+from dupwatch.db.queries import collections
 from dupwatch.web.rendering import render
-from dupwatch.web.site import Site, Watched
-from worker.errors import Refused
+from dupwatch.web.site import CollectionCache, Site
+from dupwatch.worker.config.errors import Refused
 
 REVIEWER_COOKIE = "dupwatch_reviewer"
 YEAR_SECONDS = 365 * 24 * 3600
@@ -56,8 +56,8 @@ class Visit:
     browser_key: str
 
     @property
-    def watched(self) -> Watched:
-        return self.site.watched(self.collection)
+    def cache(self) -> CollectionCache:
+        return self.site.cache(self.collection)
 
     @property
     def reviewer(self) -> str:

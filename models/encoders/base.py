@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from models.runtime import Runtime
+from dupwatch.models.base.runtime import Runtime
 
 if TYPE_CHECKING:
     from tokenizers import CompiledTokenizer

@@ -10,8 +10,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from tokenizers import CompiledTokenizer
 
-from models.encoders.tokens import compile_tokenizer
-from models.runtime import EncoderUnavailable
+from dupwatch.models.base.runtime import EncoderUnavailable
+from dupwatch.models.encoders.tokens import compile_tokenizer
 
 FILES = ("config.json", "model.safetensors", "tokenizer.json", "1_Pooling/config.json")
 WORDS = "embeddings.word_embeddings.weight"

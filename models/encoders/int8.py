@@ -9,10 +9,10 @@ from collections.abc import Callable
 import numpy as np
 from onnxruntime import InferenceSession
 
-from models.encoders.bert import Bert
-from models.encoders.windows import batches
-from models.graphs import FUSED, UNSIGNED_ZERO, Graph, right_side
-from models.runtime import map_in_threads
+from dupwatch.models.base.graphs import FUSED, UNSIGNED_ZERO, Graph, right_side
+from dupwatch.models.base.runtime import map_in_threads
+from dupwatch.models.encoders.bert import Bert
+from dupwatch.models.encoders.windows import batches
 
 _GELU_DIP = 0.17  # GELU is never below minus this.
 _TOKENS_PER_BATCH = 256  # The widest activations of a batch stay in the processor's cache.

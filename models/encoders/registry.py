@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
-from models.encoders.base import MANIFEST, Encoder
-from models.encoders.bert import WORDS
-from models.encoders.names import ENCODERS
-from models.encoders.sources import PUBLISHED, Source, load, load_folder
-from models.encoders.transformer import TransformerEncoder
-from models.runtime import EncoderUnavailable, Runtime
+from dupwatch.models.base.runtime import EncoderUnavailable, Runtime
+from dupwatch.models.encoders.base import MANIFEST, Encoder
+from dupwatch.models.encoders.bert import WORDS
+from dupwatch.models.encoders.names import ENCODERS
+from dupwatch.models.encoders.transformer import TransformerEncoder
+from dupwatch.models.encoders.weights import PUBLISHED, Pretrained, load, load_folder
 
 # English vocabularies have about 30,000 tokens, and those that cover many languages over 100,000.
 _MULTILINGUAL_VOCABULARY = 100_000
@@ -28,14 +28,14 @@ def pretrained(name_or_folder: str | Path, runtime: Runtime) -> TransformerEncod
                 "or give the folder of a sentence-transformers model."
             )
         bert = load_folder(folder)
-        name, source = str(folder), Source(bert.digest, folder=str(folder))
+        name, source = str(folder), Pretrained(bert.digest, folder=str(folder))
     return TransformerEncoder(name, source, bert.width, len(bert.weights[WORDS]) > _MULTILINGUAL_VOCABULARY)
 
 
 def restore(files: dict[str, bytes]) -> Encoder:
     """The encoder whose `files()` these are. It reads no pretrained weights until it is used."""
     if json.loads(files[MANIFEST])["kind"] == "table":
-        from models.encoders.table import TableEncoder
+        from dupwatch.models.encoders.table import TableEncoder
 
         return TableEncoder.restore(files)
     return TransformerEncoder.restore(files)

@@ -10,11 +10,11 @@ import numpy as np
 import safetensors.numpy
 from tokenizers import CompiledTokenizer
 
-from models.encoders.base import MANIFEST
-from models.encoders.terms import count_terms
-from models.encoders.tokens import compile_tokenizer, tokenize
-from models.runtime import Runtime, map_in_threads
-from models.vectors import quantise, unit
+from dupwatch.models.base.runtime import Runtime, map_in_threads
+from dupwatch.models.base.vectors import quantise, unit
+from dupwatch.models.encoders.base import MANIFEST
+from dupwatch.models.encoders.terms import count_terms
+from dupwatch.models.encoders.tokens import compile_tokenizer, tokenize
 
 _TABLE, _TOKENIZER = "table.safetensors", "tokenizer.json"
 _FORMAT = b"table 1"  # Change it with anything here that changes a vector.

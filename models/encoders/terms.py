@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from models.encoders.tokens import Tokens
+from dupwatch.models.encoders.tokens import Tokens
 
 _MOST_BIGRAMS = 65_536
 

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import safetensors.numpy
 
-from models.encoders.base import MANIFEST, Encoder
-from models.encoders.bert import WORDS, Bert
-from models.encoders.sources import Source, load
-from models.encoders.windows import split_into_windows
-from models.runtime import Runtime
-from models.vectors import unit
+from dupwatch.models.base.runtime import Runtime
+from dupwatch.models.base.vectors import unit
+from dupwatch.models.encoders.base import MANIFEST, Encoder
+from dupwatch.models.encoders.bert import WORDS, Bert
+from dupwatch.models.encoders.weights import Pretrained, load
+from dupwatch.models.encoders.windows import split_into_windows
 
 if TYPE_CHECKING:
     from tokenizers import CompiledTokenizer
 
-    from models.encoders.int8 import Int8Bert
+    from dupwatch.models.encoders.int8 import Int8Bert
 
 _TUNED = "tuned.safetensors"
 _FORMAT = b"int8 windows 1"  # Change it with anything here that changes a vector.
@@ -32,7 +32,7 @@ _building = Lock()
 @dataclass(frozen=True)
 class TransformerEncoder:
     name: str
-    source: Source
+    source: Pretrained
     dimensions: int
     multilingual: bool
     tuned: bytes = field(default=b"", repr=False)  # The weights that replace the source's, as safetensors.
@@ -85,7 +85,7 @@ class TransformerEncoder:
         manifest = json.loads(files[MANIFEST])
         return cls(
             name=manifest["name"],
-            source=Source(**manifest["source"]),
+            source=Pretrained(**manifest["source"]),
             dimensions=manifest["dimensions"],
             multilingual=manifest["multilingual"],
             tuned=files.get(_TUNED, b""),
@@ -107,6 +107,6 @@ def _with_tuned(bert: Bert, tuned: bytes) -> Bert:
 
 @lru_cache(maxsize=8)  # A stack has two.
 def _served(bert: Bert, tuned: bytes) -> Int8Bert:
-    from models.encoders.int8 import Int8Bert
+    from dupwatch.models.encoders.int8 import Int8Bert
 
     return Int8Bert(_with_tuned(bert, tuned))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.encoders.bert import POSITIONS, Bert
-from models.encoders.tokens import tokenize
+from dupwatch.models.encoders.bert import POSITIONS, Bert
+from dupwatch.models.encoders.tokens import tokenize
 
 WINDOW_TOKENS = 256
 MOST_WINDOWS = 4

@@ -1,0 +1,1 @@
+"""From pairs to probabilities: a module for each kind of scorer."""

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from models.pairs import Pairs
+from dupwatch.models.pairs.batch import Pairs
 
 
 class Scorer(Protocol):

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from models.pairs import Pairs
-from models.scorers import builtin
-from models.scorers.base import Scorer
-from models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, predict, rows_of
-from models.supervision import Curve
-from models.training.lesson import Lesson
-from models.training.logistic import fit_logistic
+from dupwatch.models.base.control import Curve
+from dupwatch.models.base.logistic import fit_logistic
+from dupwatch.models.pairs.batch import Pairs
+from dupwatch.models.scorers import builtin
+from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.scorers.learner import TrainingTask
+from dupwatch.models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, predict, rows_of
 
 _MOST_ROWS, _MOST_STOPPING_ROWS, _MOST_LINEAR_ROWS = 900_000, 80_000, 50_000
 _ROWS, _DEPTHS = np.log([300, 3_000, 30_000, 500_000]), (2, 3, 5, 8)
-_STIFFNESSES = (10, 50, 250, 2000)
+_PENALTIES = (10, 50, 250, 2000)
 _ROWS_THAT_NEED_NO_PRIOR = 10_000
 _WIDEST = 3  # Standard deviations: the linear part does not extrapolate.
 
 
 @dataclass(frozen=True)
-class Start:
+class LinearMargin:
     """The margin that boosting starts from. A few hundred labels can fit this, but hardly a tree."""
 
     means: list[float]
@@ -32,7 +32,7 @@ class Start:
     coefficients: list[float]
 
     @classmethod
-    def fit(cls, rows: Rows) -> Start:
+    def fit(cls, rows: Rows) -> LinearMargin:
         features, is_duplicate, weights, _ = rows.take(np.s_[:: 1 + len(rows.weights) // _MOST_LINEAR_ROWS])
         known = np.ma.masked_invalid(features)
         spreads = np.maximum(known.std(axis=0).filled(1), 1e-3)
@@ -40,9 +40,9 @@ class Start:
         prior = np.r_[1, np.zeros(len(spreads))]
         terms = unfitted._terms(features)
         # The label-free odds keep their full weight: labels may lack the neighbours that those odds draw on.
-        tried = _STIFFNESSES if len(terms) < _ROWS_THAT_NEED_NO_PRIOR else _STIFFNESSES[1:2]
-        stiffnesses = (np.r_[1e6, np.full(len(spreads) - 1, stiffness), 0.3] for stiffness in tried)
-        fits = (fit_logistic(terms, is_duplicate, weights, prior, stiffness) for stiffness in stiffnesses)
+        tried = _PENALTIES if len(terms) < _ROWS_THAT_NEED_NO_PRIOR else _PENALTIES[1:2]
+        penalties = (np.r_[1e6, np.full(len(spreads) - 1, penalty), 0.3] for penalty in tried)
+        fits = (fit_logistic(terms, is_duplicate, weights, prior, penalty) for penalty in penalties)
         fitted = max(fits, key=lambda fit: fit.evidence).coefficients
         return cls(unfitted.means, unfitted.spreads, fitted.tolist())
 
@@ -62,7 +62,7 @@ class Start:
 @dataclass(frozen=True)
 class Trees:
     booster: xgboost.Booster
-    start: Start
+    start: LinearMargin
 
     def margins(self, features: np.ndarray, threads: int) -> np.ndarray:
         margins = self.start.margins(features)
@@ -74,7 +74,7 @@ class Trees:
 
     @classmethod
     def restore(cls, files: dict[str, bytes], name: str) -> Trees:
-        return cls(load_booster(files[f"{name}.ubj"]), Start(**json.loads(files[f"{name}.json"])))
+        return cls(load_booster(files[f"{name}.ubj"]), LinearMargin(**json.loads(files[f"{name}.json"])))
 
 
 @dataclass(frozen=True)
@@ -101,24 +101,24 @@ def restore(files: dict[str, bytes]) -> Boosted:
     return Boosted(Trees.restore(files, "trees"), builtin.restore(files), json.loads(files["columns.json"]))
 
 
-def train(lesson: Lesson) -> tuple[Boosted, Curve]:
-    return train_on(*rows_for(lesson), lesson)
+def train(task: TrainingTask) -> tuple[Boosted, Curve]:
+    return train_on(*rows_for(task), task)
 
 
-def rows_for(lesson: Lesson) -> tuple[Rows, Rows]:
-    seed = lesson.settings.seed
-    return rows_of(lesson.training, _MOST_ROWS, seed), rows_of(lesson.stopping, _MOST_STOPPING_ROWS, seed)
+def rows_for(task: TrainingTask) -> tuple[Rows, Rows]:
+    seed = task.settings.seed
+    return rows_of(task.training, _MOST_ROWS, seed), rows_of(task.stopping, _MOST_STOPPING_ROWS, seed)
 
 
-def train_on(training: Rows, stopping: Rows, lesson: Lesson) -> tuple[Boosted, Curve]:
-    trees, curve = boost(training, stopping, lesson)
-    return Boosted(trees, builtin.for_encoder(lesson.training.pairs.encoder), list(COLUMNS)), curve
+def train_on(training: Rows, stopping: Rows, task: TrainingTask) -> tuple[Boosted, Curve]:
+    trees, curve = boost(training, stopping, task)
+    return Boosted(trees, builtin.for_encoder(task.training.pairs.encoder), list(COLUMNS)), curve
 
 
-def boost(training: Rows, stopping: Rows, lesson: Lesson) -> tuple[Trees, Curve]:
-    deadline = time.monotonic() + lesson.supervision.seconds
-    settings, seed, pairs = lesson.settings.xgboost, lesson.settings.seed, lesson.training.pairs
-    start = Start.fit(training)
+def boost(training: Rows, stopping: Rows, task: TrainingTask) -> tuple[Trees, Curve]:
+    deadline = time.monotonic() + task.control.seconds
+    settings, seed, pairs = task.settings.xgboost, task.settings.seed, task.training.pairs
+    start = LinearMargin.fit(training)
 
     def matrix(rows: Rows, reference: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
         return xgboost.QuantileDMatrix(
@@ -133,7 +133,7 @@ def boost(training: Rows, stopping: Rows, lesson: Lesson) -> tuple[Trees, Curve]
 
     class Clock(xgboost.callback.TrainingCallback):
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-            lesson.supervision.progress(epoch / settings.rounds)
+            task.control.progress(epoch / settings.rounds)
             return time.monotonic() > deadline
 
     parameters = {

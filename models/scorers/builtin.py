@@ -6,13 +6,25 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from scipy.special import expit
 
-from models.embedding import LIFT
-from models.encoders.base import Encoder
-from models.features import RIVALS, comparable_cosines, distance_ratio, rivals, weights_of_words
-from models.language import FOREIGN, SYLLABIC
-from models.lookalikes import POSSIBLE_SHARE, Difference, differences_in_batch, hold_back, missing_words
-from models.pairs import Pairs
-from models.words import Role
+from dupwatch.models.encoders.base import Encoder
+from dupwatch.models.encoders.embedding import LIFT
+from dupwatch.models.pairs.batch import Pairs
+from dupwatch.models.rules.lookalikes import (
+    POSSIBLE_SHARE,
+    Difference,
+    differences_in_batch,
+    hold_back,
+    missing_words,
+)
+from dupwatch.models.scorers.features import (
+    RIVALS,
+    comparable_cosines,
+    distance_ratio,
+    rivals,
+    weights_of_words,
+)
+from dupwatch.models.text.language import FOREIGN, SYLLABIC
+from dupwatch.models.text.words import Role
 
 THRESHOLD = 0.5
 _POSSIBLE = THRESHOLD * POSSIBLE_SHARE
@@ -52,10 +64,10 @@ class BuiltinScorer:
 
     def _predict_batch(self, pairs: Pairs) -> np.ndarray:
         probabilities = _logistic(meaning_terms(pairs), self.meaning)
-        languages = pairs.reading.language[pairs.rows]
+        languages = pairs.parsed.language[pairs.rows]
         spelt = (pairs.mix.meaning == 0).any(axis=1) | (languages >= FOREIGN).all(axis=1)
-        is_long = pairs.reading.length[pairs.rows].max(axis=1) > _TICKET_CHARACTERS
-        tickets = (is_long | pairs.reading.has_body[pairs.rows].any(axis=1)) & ~spelt
+        is_long = pairs.parsed.length[pairs.rows].max(axis=1) > _TICKET_CHARACTERS
+        tickets = (is_long | pairs.parsed.has_body[pairs.rows].any(axis=1)) & ~spelt
         if spelt.any():
             probabilities[spelt] = self._by_spelling(pairs.take(spelt))
         if tickets.any():
@@ -70,7 +82,7 @@ class BuiltinScorer:
 
     def _by_spelling(self, pairs: Pairs) -> np.ndarray:
         terms = spelling_terms(pairs)
-        syllabic = (pairs.reading.language[pairs.rows] == SYLLABIC).all(axis=1)
+        syllabic = (pairs.parsed.language[pairs.rows] == SYLLABIC).all(axis=1)
         spelling = np.where(syllabic, _logistic(terms, self.syllabic), _logistic(terms, self.alphabetic))
         # A multilingual encoder has a say too, with spelling taken out of the cosine again.
         share = pairs.mix.meaning.min(axis=1)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from models.networks.siamese import Design, Siamese, dense
-from models.supervision import Curve, Weights
-from models.training.lesson import Lesson
+from dupwatch.models.base.control import Curve, Weights
+from dupwatch.models.scorers.learner import TrainingTask
+from dupwatch.models.scorers.neural.siamese import ForwardPass, Siamese, dense
 
 
 def _encode(weights: Weights, embedded: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -20,15 +20,15 @@ def _compare(weights: Weights, left: np.ndarray, right: np.ndarray) -> np.ndarra
     return dense(weights, "verdict", np.maximum(hidden, 0))[:, 0]
 
 
-DESIGN = Design(_encode, _compare)
+FORWARD = ForwardPass(_encode, _compare)
 
 
 def restore(files: dict[str, bytes]) -> Siamese:
-    return Siamese.restore(DESIGN, files)
+    return Siamese.restore(FORWARD, files)
 
 
-def train(lesson: Lesson) -> tuple[Siamese, Curve]:
-    from models.networks.fitting import fit
-    from models.networks.layers import Cnn
+def train(task: TrainingTask) -> tuple[Siamese, Curve]:
+    from dupwatch.models.scorers.neural.fitting import fit
+    from dupwatch.models.scorers.neural.layers import Cnn
 
-    return fit(lesson, lesson.settings.cnn, Cnn, DESIGN)
+    return fit(task, task.settings.cnn, Cnn, FORWARD)

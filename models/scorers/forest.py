@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import xgboost
 
-from models.pairs import Pairs
-from models.scorers import builtin
-from models.scorers.base import Scorer
-from models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, predict, rows_of
-from models.supervision import Curve
-from models.training.lesson import Lesson
-from models.training.logistic import log_odds
+from dupwatch.models.base.control import Curve
+from dupwatch.models.base.logistic import log_odds
+from dupwatch.models.pairs.batch import Pairs
+from dupwatch.models.scorers import builtin
+from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.scorers.learner import TrainingTask
+from dupwatch.models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, predict, rows_of
 
 _MOST_ROWS, _MOST_CURVE_ROWS = 500_000, 30_000
 _TREES_AT_ONCE = 10
@@ -48,14 +48,14 @@ def restore(files: dict[str, bytes]) -> Forest:
     return Forest(load_booster(files["trees.ubj"]), builtin.restore(files), names)
 
 
-def train(lesson: Lesson) -> tuple[Forest, Curve]:
-    deadline = time.monotonic() + lesson.supervision.seconds
-    settings, seed, pairs = lesson.settings.forest, lesson.settings.seed, lesson.training.pairs
-    training = rows_of(lesson.training, _MOST_ROWS, seed)
+def train(task: TrainingTask) -> tuple[Forest, Curve]:
+    deadline = time.monotonic() + task.control.seconds
+    settings, seed, pairs = task.settings.forest, task.settings.seed, task.training.pairs
+    training = rows_of(task.training, _MOST_ROWS, seed)
     stride = 1 + len(training.weights) // _MOST_CURVE_ROWS
     watched = (
         training.take(np.s_[::stride]),
-        rows_of(lesson.stopping, _MOST_CURVE_ROWS, seed),
+        rows_of(task.stopping, _MOST_CURVE_ROWS, seed),
     )
     data = xgboost.QuantileDMatrix(training.features, max_bin=64, nthread=pairs.runtime.threads)
     grove = min(_TREES_AT_ONCE, settings.trees)
@@ -79,7 +79,7 @@ def train(lesson: Lesson) -> tuple[Forest, Curve]:
         # The gradient never changes, so a leaf holds its share of duplicates, not a correction.
         booster.boost(data, done, grad=-training.weights * training.is_duplicate, hess=training.weights)
         errors.append([_brier_score(booster, rows, pairs.runtime.threads) for rows in watched])
-        lesson.supervision.progress(grown / settings.trees)
+        task.control.progress(grown / settings.trees)
         if time.monotonic() > deadline:
             break
     learning, held_out = np.transpose(errors).tolist()

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from models.networks.siamese import Design, Siamese, dense
-from models.supervision import Curve, Weights
-from models.training.lesson import Lesson
+from dupwatch.models.base.control import Curve, Weights
+from dupwatch.models.scorers.learner import TrainingTask
+from dupwatch.models.scorers.neural.siamese import ForwardPass, Siamese, dense
 
 
 def _encode(weights: Weights, embedded: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -35,15 +35,15 @@ def _compare(weights: Weights, left: np.ndarray, right: np.ndarray) -> np.ndarra
     return weights["offset"] - (np.abs(left - right) * np.exp(weights["log_scales"])).sum(axis=1)
 
 
-DESIGN = Design(_encode, _compare)
+FORWARD = ForwardPass(_encode, _compare)
 
 
 def restore(files: dict[str, bytes]) -> Siamese:
-    return Siamese.restore(DESIGN, files)
+    return Siamese.restore(FORWARD, files)
 
 
-def train(lesson: Lesson) -> tuple[Siamese, Curve]:
-    from models.networks.fitting import fit
-    from models.networks.layers import Malstm
+def train(task: TrainingTask) -> tuple[Siamese, Curve]:
+    from dupwatch.models.scorers.neural.fitting import fit
+    from dupwatch.models.scorers.neural.layers import Malstm
 
-    return fit(lesson, lesson.settings.malstm, Malstm, DESIGN)
+    return fit(task, task.settings.malstm, Malstm, FORWARD)

@@ -5,15 +5,15 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from models.scorers.base import Scorer
+    from dupwatch.models.scorers.base import Scorer
 
 # Each offers what `training/lesson.py` describes.
 TRAINED = {
-    "xgboost": "models.scorers.boosted",
-    "forest": "models.scorers.forest",
-    "cnn": "models.scorers.cnn",
-    "malstm": "models.scorers.malstm",
-    "stack": "models.scorers.stack",
+    "xgboost": "dupwatch.models.scorers.boosted",
+    "forest": "dupwatch.models.scorers.forest",
+    "cnn": "dupwatch.models.scorers.cnn",
+    "malstm": "dupwatch.models.scorers.malstm",
+    "stack": "dupwatch.models.scorers.stack",
 }
 
 
@@ -23,5 +23,7 @@ def learner_module(kind: str) -> ModuleType:
 
 def restore(kind: str, files: dict[str, bytes]) -> Scorer:
     if kind == "builtin":
-        return import_module("models.scorers.builtin").restore(files)
-    return import_module("models.scorers.trained").restore(kind, learner_module(kind).restore(files), files)
+        return import_module("dupwatch.models.scorers.builtin").restore(files)
+    return import_module("dupwatch.models.scorers.trained").restore(
+        kind, learner_module(kind).restore(files), files
+    )

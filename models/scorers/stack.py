@@ -11,18 +11,18 @@ import numpy as np
 from scipy.special import expit, logit
 from sklearn.metrics import log_loss
 
-from models.features import rivals
-from models.networks.cross import CrossEncoder
-from models.pairs import Pairs
-from models.scorers import boosted
-from models.scorers.boosted import Boosted, Trees
-from models.scorers.trees import Rows, columns_of, gains_of
-from models.supervision import Curve, Supervision
-from models.training.lesson import Examples, Lesson
+from dupwatch.models.base.control import Curve, TrainingControl
+from dupwatch.models.pairs.batch import Pairs
+from dupwatch.models.scorers import boosted
+from dupwatch.models.scorers.boosted import Boosted, Trees
+from dupwatch.models.scorers.features import rivals
+from dupwatch.models.scorers.learner import Examples, TrainingTask
+from dupwatch.models.scorers.neural.cross import CrossEncoder
+from dupwatch.models.scorers.trees import Rows, columns_of, gains_of
 
 _NETWORK_SHARE = 0.92  # Of the time.
 _LEAST_SECONDS_FOR_TREES = 120
-_MOST_OPINIONS = 200_000  # The rows that the second trees learn from: the network has to read them all.
+_MOST_CROSS_SCORES = 200_000  # The rows that the second trees learn from: the network has to read them all.
 _BEYOND_DOUBT = 1  # In log-odds. The first trees are surer of the pairs that they learnt from than of others.
 _MANIFEST, _NETWORK, _SECOND = "stack.json", "cross.safetensors", "second"
 
@@ -43,8 +43,8 @@ class Stack:
         logits = self.first.trees.margins(features, threads)
         asked = (logits > self.doubt[0]) & (logits < self.doubt[1]) & self._among_nearest(pairs)
         if asked.any():
-            opinions = self.network.logits(pairs.take(asked))
-            logits[asked] = self.second.margins(np.column_stack([features[asked], opinions]), threads)
+            cross_scores = self.network.logits(pairs.take(asked))
+            logits[asked] = self.second.margins(np.column_stack([features[asked], cross_scores]), threads)
         return logits
 
     def _among_nearest(self, pairs: Pairs) -> np.ndarray:
@@ -72,51 +72,51 @@ def restore(files: dict[str, bytes]) -> Stack | Boosted:
     return Stack(first, network, second, **json.loads(files[_MANIFEST]))
 
 
-def train(lesson: Lesson) -> tuple[Stack | Boosted, Curve]:
+def train(task: TrainingTask) -> tuple[Stack | Boosted, Curve]:
     """With no tuning examples, it trains new trees around the earlier version's network."""
-    if lesson.tuning is None:
-        return _with_trees(lesson.earlier.network if isinstance(lesson.earlier, Stack) else None, lesson)
-    from models.networks.cross_fitting import fit
+    if task.tuning is None:
+        return _with_trees(task.earlier.network if isinstance(task.earlier, Stack) else None, task)
+    from dupwatch.models.scorers.neural.cross_fitting import fit
 
-    given = lesson.supervision
+    given = task.control
     for_network = given._replace(seconds=given.seconds * _NETWORK_SHARE)
-    network, curve = fit(lesson.tuning, lesson.stopping, for_network, lesson.settings.seed)
+    network, curve = fit(task.tuning, task.stopping, for_network, task.settings.seed)
     seconds = max((given.seconds - for_network.seconds) / 2, _LEAST_SECONDS_FOR_TREES)
-    for_trees = Supervision(seconds, lambda _: given.progress(1))
-    learner, trees_curve = _with_trees(network, replace(lesson, supervision=for_trees))
+    for_trees = TrainingControl(seconds, lambda _: given.progress(1))
+    learner, trees_curve = _with_trees(network, replace(task, control=for_trees))
     return learner, curve if isinstance(learner, Stack) else trees_curve
 
 
-def _with_trees(network: CrossEncoder | None, lesson: Lesson) -> tuple[Stack | Boosted, Curve]:
+def _with_trees(network: CrossEncoder | None, task: TrainingTask) -> tuple[Stack | Boosted, Curve]:
     """The first trees alone, unless the network makes them better on the stopping pairs."""
-    settings, threads = lesson.settings, lesson.training.pairs.runtime.threads
-    training, stopping = boosted.rows_for(lesson)
-    first, first_curve = boosted.train_on(training, stopping, lesson)
+    settings, threads = task.settings, task.training.pairs.runtime.threads
+    training, stopping = boosted.rows_for(task)
+    first, first_curve = boosted.train_on(training, stopping, task)
     doubt = logit(settings.stack.doubt).tolist()
 
     def undecided(rows: Rows, beyond: float = 0) -> Rows:
         logits = first.trees.margins(rows.features, threads)
         places = np.flatnonzero((logits > doubt[0] - beyond) & (logits < doubt[1] + beyond))
-        return rows.take(places[:: 1 + len(places) // _MOST_OPINIONS])
+        return rows.take(places[:: 1 + len(places) // _MOST_CROSS_SCORES])
 
     training, stopping = undecided(training, _BEYOND_DOUBT), undecided(stopping)
     if network is None or any(len(np.unique(rows.is_duplicate)) < 2 for rows in (training, stopping)):
         return first, first_curve
 
-    def with_opinions(rows: Rows, examples: Examples) -> Rows:
-        opinions = []
+    def with_cross_scores(rows: Rows, examples: Examples) -> Rows:
+        cross_scores = []
         for batch in examples.pairs.take(rows.places).batches():
-            lesson.supervision.progress(1)
-            opinions.append(network.logits(batch))
-        return rows._replace(features=np.column_stack([rows.features, np.concatenate(opinions)]))
+            task.control.progress(1)
+            cross_scores.append(network.logits(batch))
+        return rows._replace(features=np.column_stack([rows.features, np.concatenate(cross_scores)]))
 
     def loss(trees: Trees, rows: Rows) -> float:
         return log_loss(
             rows.is_duplicate, expit(trees.margins(rows.features, threads)), sample_weight=rows.weights
         )
 
-    informed = with_opinions(stopping, lesson.stopping)
-    second, curve = boosted.boost(with_opinions(training, lesson.training), informed, lesson)
+    informed = with_cross_scores(stopping, task.stopping)
+    second, curve = boosted.boost(with_cross_scores(training, task.training), informed, task)
     if loss(second, informed) >= loss(first.trees, stopping):
         return first, first_curve
     return Stack(first, network, second, doubt, settings.stack.neighbours), curve

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from models.language import FOREIGN
-from models.lookalikes import POSSIBLE_SHARE, Difference, differences_in_batch, hold_back
-from models.pairs import Pairs
-from models.scorers import builtin
-from models.scorers.base import Scorer
-from models.training.lesson import Learner
-from models.training.logistic import log_odds
+from dupwatch.models.base.logistic import log_odds
+from dupwatch.models.pairs.batch import Pairs
+from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE, Difference, differences_in_batch, hold_back
+from dupwatch.models.scorers import builtin
+from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.scorers.learner import Learner
+from dupwatch.models.text.language import FOREIGN
 
 ORDINARY, SAME_WORDS = 0, 1  # The other cases are look-alikes.
 CASES = 2 * len(Difference)
@@ -43,7 +43,7 @@ class TrainedScorer:
         taught = np.isin(writings_of(pairs), self.writings)
         probabilities = np.empty(len(pairs), np.float32)
         if taught.any():
-            probabilities[taught] = self._judge(pairs.take(taught))
+            probabilities[taught] = self._score(pairs.take(taught))
         if not taught.all():
             theirs, ours = ((0, cut * POSSIBLE_SHARE, cut, 1) for cut in (builtin.THRESHOLD, self.threshold))
             probabilities[~taught] = np.interp(self.label_free.predict(pairs.take(~taught)), theirs, ours)
@@ -59,11 +59,11 @@ class TrainedScorer:
             logits -= fade * np.maximum(logits - label_free, 0)
         return expit(logits)
 
-    def _judge(self, pairs: Pairs) -> np.ndarray:
+    def _score(self, pairs: Pairs) -> np.ndarray:
         probabilities = self.calibrated(pairs)
         cases = np.full(len(pairs), ORDINARY)
         # Only a likely pair can be held back, and only texts of much the same length differ by a typo.
-        gaps = np.abs(np.diff(pairs.reading.length[pairs.rows]))[:, 0]
+        gaps = np.abs(np.diff(pairs.parsed.length[pairs.rows]))[:, 0]
         looked_at = (probabilities > self.threshold * POSSIBLE_SHARE) | (gaps <= _TYPO_CHARACTERS)
         if looked_at.any():
             cases[looked_at] = cases_of(pairs.take(looked_at))
@@ -91,7 +91,7 @@ def restore(kind: str, learner: Learner, files: dict[str, bytes]) -> TrainedScor
 def writings_of(pairs: Pairs) -> np.ndarray:
     """What a pair is written in: English, or else a script such as HANGUL."""
     writings = np.full(len(pairs), _ENGLISH, "U12")
-    foreign = (pairs.reading.language[pairs.rows] >= FOREIGN).any(axis=1)
+    foreign = (pairs.parsed.language[pairs.rows] >= FOREIGN).any(axis=1)
     rows, places = np.unique(pairs.rows[foreign], return_inverse=True)
     scripts, codes = np.unique([_script(text) for text in pairs.texts(rows)], return_inverse=True)
     writings[foreign] = scripts[codes[places].reshape(-1, 2).max(axis=1)]

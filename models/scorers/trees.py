@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import xgboost
 
-from models.features import FEATURE_NAMES, NEIGHBOUR_FEATURES, feature_matrix
-from models.pairs import Pairs
-from models.scorers import builtin
-from models.scorers.base import Scorer
-from models.training.lesson import Examples
-from models.training.logistic import log_odds
+from dupwatch.models.base.logistic import log_odds
+from dupwatch.models.pairs.batch import Pairs
+from dupwatch.models.scorers import builtin
+from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.scorers.features import FEATURE_NAMES, NEIGHBOUR_FEATURES, feature_matrix
+from dupwatch.models.scorers.learner import Examples
 
 # The label-free model's log-odds come first: with few labels, most of what a model knows is in them.
 COLUMNS = ("label_free", *FEATURE_NAMES)

@@ -1,0 +1,1 @@
+"""From labels to a challenger, and the gate that compares it with the active model."""

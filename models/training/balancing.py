@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.training.lesson import Examples
+from dupwatch.models.scorers.learner import Examples
 
 
 def balanced(examples: Examples, method: str, seed: int) -> Examples:

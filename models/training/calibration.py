@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.lookalikes import Difference
-from models.scorers import builtin
-from models.scorers.base import Scorer
-from models.scorers.trained import CASES, TrainedScorer, cases_of, writings_of
-from models.training.lesson import Examples, Learner
-from models.training.logistic import fit_logistic, log_odds
+from dupwatch.models.base.logistic import fit_logistic, log_odds
+from dupwatch.models.rules.lookalikes import Difference
+from dupwatch.models.scorers import builtin
+from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.scorers.learner import Examples, Learner
+from dupwatch.models.scorers.trained import CASES, TrainedScorer, cases_of, writings_of
 
 _MOST_PAIRS = 60_000
-_STIFFNESS = np.array([8.0, 3.0])  # A dozen pairs' worth of faith in the learner's own odds.
+_PENALTY = np.array([8.0, 3.0])  # A dozen pairs' worth of faith in the learner's own odds.
 _TAUGHT_SHARE, _TAUGHT_PAIRS = 0.1, 2_000
 _BEYOND_REACH_SHARE, _UNLIKELY = 0.05, 0.03
 _SURE = np.array([0.6, 0.7, 0.8, 0.9])
@@ -29,7 +29,7 @@ def calibrate(
 
     def fit(examples: Examples, prior: np.ndarray) -> np.ndarray:
         terms = np.column_stack([learner.logits(examples.pairs), np.ones(len(examples))])
-        return fit_logistic(terms, examples.is_duplicate, examples.weights, prior, _STIFFNESS).coefficients
+        return fit_logistic(terms, examples.is_duplicate, examples.weights, prior, _PENALTY).coefficients
 
     stream, labelled = (_some(stopping, chosen) for chosen in (stopping.candidate, stopping.labelled))
     # Labels of one class, such as a history of closed duplicates, say nothing of the odds.
@@ -67,17 +67,17 @@ def _trusted_from(scorer: TrainedScorer, examples: Examples) -> list[float]:
         np.array([sure[(cases == case) & counted].sum(axis=0) for case in range(CASES)])
         for counted in (True, examples.is_duplicate)
     )
-    shown = lowest_share(hits, trials) >= np.resize(_OVERRULING_PRECISION, CASES)[:, None]
+    shown = wilson_lower_bound(hits, trials) >= np.resize(_OVERRULING_PRECISION, CASES)[:, None]
     # Between reworded texts the kinds behave alike, so one that is too rare for proof may lean on the rest.
     reworded, needed = slice(2, None, 2), _OVERRULING_PRECISION[0]
-    together = lowest_share(hits[reworded].sum(axis=0), trials[reworded].sum(axis=0)) >= needed
+    together = wilson_lower_bound(hits[reworded].sum(axis=0), trials[reworded].sum(axis=0)) >= needed
     shown[reworded] |= together & (hits >= np.maximum(_FEWEST_HITS, needed * trials))[reworded]
     # "Not" is the one word that cannot be added in passing, whatever the labels' texts suggest.
     shown[2 * Difference.NEGATION + 1] = False
     return [0.0, 0.0, *np.where(shown, _SURE, _NEVER).min(axis=1)[2:].tolist()]
 
 
-def lowest_share(hits: np.ndarray, trials: np.ndarray, z: float = 1.96) -> np.ndarray:
+def wilson_lower_bound(hits: np.ndarray, trials: np.ndarray, z: float = 1.96) -> np.ndarray:
     """The lower end of Wilson's interval."""
     spread = z * np.sqrt(hits * (trials - hits) / np.maximum(trials, 1e-9) + z * z / 4)
     return (hits + z * z / 2 - spread) / (trials + z * z)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-from models.measures import bootstrap, measures_of
-from models.training.record import Comparison, Measures
-from models.training.trial import Trial
+from dupwatch.models.clustering.measures import bootstrap, measures_of
+from dupwatch.models.training.evaluation import Evaluation
+from dupwatch.models.training.record import Comparison, Measures
 
 _ROUNDS = 1000
 # Standard deviations above chance. A test of all labels has power to spare, and one of the gate's has not.
@@ -16,7 +16,7 @@ _INVERTED_AUC = 0.35
 
 
 @dataclass(frozen=True)
-class Contest:
+class GateResult:
     comparison: Comparison
     together: np.ndarray  # [label of the gate, (active, challenger)]
 
@@ -36,10 +36,10 @@ class Contest:
         )
 
 
-def compare(challenger: Trial, active: Trial, label_weights: np.ndarray) -> Contest:
+def compare(challenger: Evaluation, active: Evaluation, label_weights: np.ndarray) -> GateResult:
     new, old = challenger.canonical(), active.canonical()
     counts = challenger.counts(new, label_weights), active.counts(old, label_weights)
-    rows = np.arange(len(challenger.survey.labels.texts))
+    rows = np.arange(len(challenger.mined.labels.texts))
     now, before = new[rows] != rows, old[rows] != rows
     comparison = Comparison(
         challenger=_measures(counts[0]),
@@ -50,7 +50,7 @@ def compare(challenger: Trial, active: Trial, label_weights: np.ndarray) -> Cont
         flags_added=int((now & ~before).sum()),
         flags_removed=int((before & ~now).sum()),
     )
-    return Contest(comparison, np.column_stack([active.together(old), challenger.together(new)]))
+    return GateResult(comparison, np.column_stack([active.together(old), challenger.together(new)]))
 
 
 def fault_of_labels(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from models.linkage import components
+from dupwatch.models.clustering.linkage import components
 
 
 @dataclass(frozen=True, eq=False)

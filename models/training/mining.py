@@ -10,11 +10,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from models.corpus import Corpus
-from models.model import Model
-from models.pipeline import candidate_pairs
-from models.runtime import Runtime
-from models.search import (
+from dupwatch.models.base.runtime import Runtime
+from dupwatch.models.clustering.pipeline import candidate_pairs
+from dupwatch.models.model import Model
+from dupwatch.models.pairs.corpus import Corpus
+from dupwatch.models.scorers.learner import Examples
+from dupwatch.models.search.index import (
     NEIGHBOURS,
     Index,
     Neighbours,
@@ -23,20 +24,19 @@ from models.search import (
     fit_centroids,
     nearest_within,
 )
-from models.training.label_set import LabelSet
-from models.training.lesson import Examples
-from models.training.record import DROPPED, TRAINING
-from models.training.splits import NO_TEXTS, Split
+from dupwatch.models.training.label_set import LabelSet
+from dupwatch.models.training.record import DROPPED, TRAINING
+from dupwatch.models.training.splits import NO_TEXTS, Split
 
 # A model outlives the size that its collection has today, so it learns how density bears on a cosine.
-_WORLD_SIZES = (60_000, 30_000, 4_000, 100_000, 12_000, 500)
-_FEWEST_FOR_WORLDS = 10_000  # Among fewer texts, every duplicate stands out as it would in no collection.
+_SCOPE_SIZES = (60_000, 30_000, 4_000, 100_000, 12_000, 500)
+_FEWEST_FOR_SCOPES = 10_000  # Among fewer texts, every duplicate stands out as it would in no collection.
 _EXACT_QUERIES = 5_000
-_MOST_STRANGER_WEIGHT = 8
+_MOST_UNLABELLED_WEIGHT = 8
 _WEIGHT_POWER = 0.75
 
 
-class Stock(NamedTuple):
+class StoredTexts(NamedTuple):
     """The collection's distinct texts, as one model sees them."""
 
     hashes: np.ndarray
@@ -45,18 +45,18 @@ class Stock(NamedTuple):
     texts: Callable[[np.ndarray], list[str]]  # Of these rows.
 
 
-class Source(Protocol):
+class VectorProvider(Protocol):
     def vectors(self, model: Model, rows: np.ndarray) -> np.ndarray:
         """Of these rows of the labelled texts."""
         ...
 
-    def stock(self, model: Model) -> Stock | None:
+    def stored_texts(self, model: Model) -> StoredTexts | None:
         """None if no labelled text is stored."""
         ...
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class MinedPairs:
     """Its corpus holds the labelled texts, then the unlabelled neighbours of the covered ones."""
 
     model: Model
@@ -69,7 +69,7 @@ class Survey:
     left: np.ndarray  # The candidates, whose two texts are always in one part.
     right: np.ndarray
     # By part. Neighbours in other parts cannot be used, so each unlabelled one that is left stands for more.
-    stranger_weights: dict[int, float]
+    unlabelled_weights: dict[int, float]
 
     @property
     def groups(self) -> np.ndarray:
@@ -105,60 +105,64 @@ class Survey:
         # A run is measured by the item, so the many pairs of a crowd each count for less.
         crowd = np.bincount(np.r_[left, right], minlength=size)
         weights = np.minimum(crowd[left], crowd[right]) ** -_WEIGHT_POWER
-        weights[self.families[left] != self.families[right]] *= self.stranger_weights[part]
+        weights[self.families[left] != self.families[right]] *= self.unlabelled_weights[part]
         pairs = self.model.pairs(self.corpus, left, right, self.runtime)
         return Examples(pairs, is_duplicate, weights.astype(np.float32), labelled, candidate)
 
 
-def survey(
+def mine_pairs(
     model: Model,
     labels: LabelSet,
     split: Split,
     parts: Sequence[int],
-    source: Source,
+    provider: VectorProvider,
     runtime: Runtime,
     barred: np.ndarray = NO_TEXTS,
-) -> Survey:
+) -> MinedPairs:
     """Search for the texts of these parts. No unlabelled text whose hash is `barred` is brought in."""
     size = len(labels.texts)
     wanted = np.flatnonzero(np.isin(split.part, parts))
     vectors = np.zeros((size, model.encoder.dimensions), np.int8)
-    vectors[wanted] = source.vectors(model, wanted)
+    vectors[wanted] = provider.vectors(model, wanted)
     found = Neighbours(np.full((size, NEIGHBOURS), -1), np.full((size, NEIGHBOURS), np.nan, np.float32))
-    stock = source.stock(model)
-    places = np.full(size, -1) if stock is None else places_in(stock.hashes, labels.hashes)
+    stored_texts = provider.stored_texts(model)
+    places = np.full(size, -1) if stored_texts is None else places_in(stored_texts.hashes, labels.hashes)
     stored, loose = wanted[places[wanted] >= 0], wanted[places[wanted] < 0]
 
-    near = nearest_within(vectors[loose], _worlds(split, loose), runtime.threads)
+    near = nearest_within(vectors[loose], _synthetic_scopes(split, loose), runtime.threads)
     found.rows[loose] = np.where(near.rows >= 0, loose[near.rows], -1)
     found.similarities[loose] = near.similarities
     texts, hashes, part, similarities = labels.texts, labels.hashes, split.part, found.similarities.copy()
-    similarities[~labels.covered | (labels.covered.sum() < _FEWEST_FOR_WORLDS)] = np.nan
+    similarities[~labels.covered | (labels.covered.sum() < _FEWEST_FOR_SCOPES)] = np.nan
     weights = dict.fromkeys(parts, 1.0)
 
-    if stock is not None and len(stored):
-        search = _searcher(stock, len(stored), runtime.threads)
+    if stored_texts is not None and len(stored):
+        search = _searcher(stored_texts, len(stored), runtime.threads)
         near = search(places[stored])
         similarities[stored] = found.similarities[stored] = near.similarities
         met = model.worth_scoring(near.similarities) & labels.covered[stored, None]
-        outside = ~np.isin(stock.hashes, np.r_[labels.hashes, barred])
+        outside = ~np.isin(stored_texts.hashes, np.r_[labels.hashes, barred])
         extra, hosts = _closest_hosts(near, met & outside[near.rows])
-        texts, hashes = texts + stock.texts(extra), np.r_[hashes, stock.hashes[extra]]
-        part, vectors = np.r_[part, part[stored[hosts]]], np.r_[vectors, stock.vectors[extra]]
+        texts, hashes = texts + stored_texts.texts(extra), np.r_[hashes, stored_texts.hashes[extra]]
+        part, vectors = np.r_[part, part[stored[hosts]]], np.r_[vectors, stored_texts.vectors[extra]]
         similarities = np.r_[similarities, search(extra).similarities]
-        rows = found.rows[stored] = np.where(near.rows >= 0, places_in(hashes, stock.hashes)[near.rows], -1)
+        rows = found.rows[stored] = np.where(
+            near.rows >= 0, places_in(hashes, stored_texts.hashes)[near.rows], -1
+        )
         strangers = met & (np.r_[split.family, [-1] * (len(extra) + 1)][rows] != split.family[stored, None])
         usable = strangers & (np.r_[part, DROPPED][rows] == part[stored, None])
         for one in parts:
             own = part[stored] == one
-            weights[one] = min((strangers[own].sum() + 1) / (usable[own].sum() + 1), _MOST_STRANGER_WEIGHT)
+            weights[one] = min((strangers[own].sum() + 1) / (usable[own].sum() + 1), _MOST_UNLABELLED_WEIGHT)
 
     padding = ((0, len(texts) - size), (0, 0))
     padded = Neighbours(np.pad(found.rows, padding, constant_values=-1), np.pad(found.similarities, padding))
     left, right = candidate_pairs(model, padded)
     inside = part[left] == part[right]
     corpus = Corpus(texts, vectors, similarities)
-    return Survey(model, labels, split, runtime, corpus, hashes, part, left[inside], right[inside], weights)
+    return MinedPairs(
+        model, labels, split, runtime, corpus, hashes, part, left[inside], right[inside], weights
+    )
 
 
 def places_in(haystack: np.ndarray, needles: np.ndarray) -> np.ndarray:
@@ -170,27 +174,27 @@ def places_in(haystack: np.ndarray, needles: np.ndarray) -> np.ndarray:
     return np.where(haystack[places] == needles, places, -1)
 
 
-def _worlds(split: Split, rows: np.ndarray) -> np.ndarray:
+def _synthetic_scopes(split: Split, rows: np.ndarray) -> np.ndarray:
     """A scope for each row: whole families of one part. Only the training part is cut up."""
     _, family, sizes = np.unique(split.family[rows], return_inverse=True, return_counts=True)
     order = np.random.default_rng(0).permutation(len(sizes))
     sizes[family[split.part[rows] != TRAINING]] = 0
-    ends = np.cumsum(np.tile(_WORLD_SIZES, 1 + len(rows) // sum(_WORLD_SIZES)))
-    world = np.empty(len(sizes), np.int64)
-    world[order] = np.searchsorted(ends, np.cumsum(sizes[order]))
-    return np.where(split.part[rows] == TRAINING, world[family], -1 - split.part[rows])
+    ends = np.cumsum(np.tile(_SCOPE_SIZES, 1 + len(rows) // sum(_SCOPE_SIZES)))
+    scope = np.empty(len(sizes), np.int64)
+    scope[order] = np.searchsorted(ends, np.cumsum(sizes[order]))
+    return np.where(split.part[rows] == TRAINING, scope[family], -1 - split.part[rows])
 
 
-def _searcher(stock: Stock, queries: int, threads: int) -> Callable[[np.ndarray], Neighbours]:
+def _searcher(stored_texts: StoredTexts, queries: int, threads: int) -> Callable[[np.ndarray], Neighbours]:
     centroids = cells = None
-    count = cell_count(int(np.unique(stock.scopes, return_counts=True)[1].max()))
+    count = cell_count(int(np.unique(stored_texts.scopes, return_counts=True)[1].max()))
     if count and queries > _EXACT_QUERIES:
-        centroids = fit_centroids(stock.vectors, count, threads)
-        cells = assign_cells(stock.vectors, centroids, threads)
-    index = Index(stock.vectors, stock.scopes, centroids, cells)
+        centroids = fit_centroids(stored_texts.vectors, count, threads)
+        cells = assign_cells(stored_texts.vectors, centroids, threads)
+    index = Index(stored_texts.vectors, stored_texts.scopes, centroids, cells)
 
     def search(rows: np.ndarray) -> Neighbours:
-        found = index.search(stock.vectors[rows], stock.scopes[rows], NEIGHBOURS + 1, threads)
+        found = index.search(stored_texts.vectors[rows], stored_texts.scopes[rows], NEIGHBOURS + 1, threads)
         others = np.argsort(found.rows == rows[:, None], axis=1, kind="stable")[:, :NEIGHBOURS]
         return Neighbours(*(np.take_along_axis(column, others, axis=1) for column in found))
 

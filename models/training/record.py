@@ -50,7 +50,7 @@ class Details(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Record:
+class TrainingRecord:
     label_ids: np.ndarray
     label_parts: np.ndarray  # For each of them, one of the parts above.
     learnt: np.ndarray  # Hashes of the texts that this version or an earlier one has learnt from.
@@ -72,6 +72,6 @@ class Record:
         return buffer.getvalue()
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Record:
+    def from_bytes(cls, data: bytes) -> TrainingRecord:
         with np.load(io.BytesIO(data)) as arrays:
             return cls(**arrays)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.linkage import components
-from models.training.label_set import LabelSet
-from models.training.record import DROPPED, GATE, STOPPING, TRAINING, TUNING
+from dupwatch.models.clustering.linkage import components
+from dupwatch.models.training.label_set import LabelSet
+from dupwatch.models.training.record import DROPPED, GATE, STOPPING, TRAINING, TUNING
 
 FEWEST_LABELS, FEWEST_DUPLICATES, FEWEST_OTHERS = 60, 15, 5
 

@@ -5,9 +5,9 @@ from importlib.metadata import distributions
 import numpy as np
 from sklearn.metrics import accuracy_score, average_precision_score, log_loss
 
-from models.training.gate import Contest
-from models.training.record import DROPPED, GATE, PART_NAMES, TUNING, Details, Record
-from models.training.trial import Trial
+from dupwatch.models.training.evaluation import Evaluation
+from dupwatch.models.training.gate import GateResult
+from dupwatch.models.training.record import DROPPED, GATE, PART_NAMES, TUNING, Details, TrainingRecord
 
 _LIBRARIES = {
     "dupwatch",
@@ -22,27 +22,27 @@ _LIBRARIES = {
 }
 
 
-def summarise(trial: Trial, contest: Contest, learnt: np.ndarray) -> tuple[Details, Record]:
-    model, survey, labels = trial.model, trial.survey, trial.survey.labels
-    parts, held = survey.split.of_labels(labels), trial.labels
+def summarise(
+    evaluation: Evaluation, result: GateResult, learnt: np.ndarray
+) -> tuple[Details, TrainingRecord]:
+    model, mined, labels = evaluation.model, evaluation.mined, evaluation.mined.labels
+    parts, held = mined.split.of_labels(labels), evaluation.labels
     truth = labels.is_duplicate[held]
-    probabilities = model.judge(survey.corpus, labels.left[held], labels.right[held], survey.runtime)
-    stream = survey.examples(GATE)
+    probabilities = model.score(mined.corpus, labels.left[held], labels.right[held], mined.runtime)
+    stream = mined.examples(GATE)
     # A transformer that fine-tuning did not improve is the pretrained one, which has seen no label.
     is_tuned = model.kind == "stack" or bool(getattr(model.encoder, "tuned", True))
-    record = Record(
+    record = TrainingRecord(
         label_ids=labels.ids,
         label_parts=parts.astype(np.int8),
         learnt=learnt,
-        tuned=labels.hashes[(survey.split.part == TUNING) & is_tuned],
+        tuned=labels.hashes[(mined.split.part == TUNING) & is_tuned],
         gate_label_ids=labels.ids[held],
         gate_is_duplicate=truth,
         gate_probabilities=probabilities,
-        gate_together=contest.together,
+        gate_together=result.together,
         stream_is_duplicate=stream.is_duplicate,
-        stream_probabilities=model.judge(
-            survey.corpus, stream.pairs.left, stream.pairs.right, survey.runtime
-        ),
+        stream_probabilities=model.score(mined.corpus, stream.pairs.left, stream.pairs.right, mined.runtime),
     )
     counts = {"total": len(labels), "duplicates": int(labels.is_duplicate.sum())}
     counts |= {
@@ -62,6 +62,6 @@ def summarise(trial: Trial, contest: Contest, learnt: np.ndarray) -> tuple[Detai
             "accuracy": float(accuracy_score(truth, probabilities >= model.threshold)),
             "log_loss": float(log_loss(truth, probabilities, labels=[False, True])),
         },
-        gate=contest.comparison,
+        gate=result.comparison,
     )
     return details, record

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.measures import measures_of
-from models.model import Model
-from models.scorers.trained import TrainedScorer
-from models.training.calibration import lowest_share
-from models.training.mining import Survey
-from models.training.record import STOPPING
-from models.training.trial import Trial
+from dupwatch.models.clustering.measures import measures_of
+from dupwatch.models.model import Model
+from dupwatch.models.scorers.trained import TrainedScorer
+from dupwatch.models.training.calibration import wilson_lower_bound
+from dupwatch.models.training.evaluation import Evaluation
+from dupwatch.models.training.mining import MinedPairs
+from dupwatch.models.training.record import STOPPING
 
 _TRIED = np.r_[np.arange(25, 91, 5), 93, 96, 98, 99] / 100
 _USUAL = 0.55  # With calibrated probabilities, F0.5 peaks at 0.8 times its own best value.
@@ -18,22 +18,24 @@ _DOUBT = 25
 
 
 def with_threshold(
-    scorer: TrainedScorer, survey: Survey, label_weights: np.ndarray, target_precision: float | None
+    scorer: TrainedScorer, mined: MinedPairs, label_weights: np.ndarray, target_precision: float | None
 ) -> tuple[Model, str]:
     """The finished model, and a warning if the target is out of reach."""
 
     def model_at(threshold: float) -> Model:
-        return replace(survey.model, scorer=replace(scorer, threshold=threshold), threshold=threshold)
+        return replace(mined.model, scorer=replace(scorer, threshold=threshold), threshold=threshold)
 
-    trial = Trial(model_at(_TRIED[0]), survey, STOPPING)
-    counts = np.array([trial.counts(trial.canonical(cut), label_weights).sum(axis=0) for cut in _TRIED])
+    evaluation = Evaluation(model_at(_TRIED[0]), mined, STOPPING)
+    counts = np.array(
+        [evaluation.counts(evaluation.canonical(cut), label_weights).sum(axis=0) for cut in _TRIED]
+    )
     if target_precision is None:
         # A peak found on few duplicates is mostly noise, so it takes more gain to leave the usual value.
         doubt = _DOUBT * (_TRIED - _USUAL) ** 2 / np.sqrt(counts[0, 2] + 1)
         f_half = np.array([measures_of(row[None]).f_half for row in counts])
         return model_at(float(_TRIED[np.argmax(f_half - doubt)])), ""
 
-    precisions = lowest_share(counts[:, 0], counts[:, 1], z=1)
+    precisions = wilson_lower_bound(counts[:, 0], counts[:, 1], z=1)
     reaching = np.flatnonzero(precisions >= target_precision)
     if not len(reaching):
         warning = (

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.cleaning import clean
-from models.encoders.base import Encoder
-from models.encoders.fast import SAMPLE_TEXTS, fit_fast
-from models.encoders.labelled import LabelledPairs
-from models.model import Model
-from models.runtime import Runtime
-from models.scorers import builtin
-from models.supervision import Curve, Supervision
-from models.training.label_set import LabelSet
-from models.training.record import STOPPING, TUNING
-from models.training.splits import Split
+from dupwatch.models.base.control import Curve, TrainingControl
+from dupwatch.models.base.runtime import Runtime
+from dupwatch.models.encoders.base import Encoder
+from dupwatch.models.encoders.tuning.distillation import SAMPLE_TEXTS, fit_fast
+from dupwatch.models.encoders.tuning.labelled import LabelledPairs
+from dupwatch.models.model import Model
+from dupwatch.models.scorers import builtin
+from dupwatch.models.text.cleaning import clean
+from dupwatch.models.training.label_set import LabelSet
+from dupwatch.models.training.record import STOPPING, TUNING
+from dupwatch.models.training.splits import Split
 
 
 def with_fast_encoder(
@@ -31,13 +31,13 @@ def with_fast_encoder(
 
 
 def fine_tuned(
-    start: Model, labels: LabelSet, split: Split, runtime: Runtime, supervision: Supervision
+    start: Model, labels: LabelSet, split: Split, runtime: Runtime, control: TrainingControl
 ) -> tuple[Model, Curve]:
-    from models.encoders.fine_tuning import fine_tune
+    from dupwatch.models.encoders.tuning.fine_tuning import fine_tune
 
     training, stopping = _pairs(labels, split, TUNING), _pairs(labels, split, STOPPING)
     texts = _as_encoded(start, labels.texts)
-    encoder, curve = fine_tune(start.encoder, texts, training, stopping, runtime, supervision)
+    encoder, curve = fine_tune(start.encoder, texts, training, stopping, runtime, control)
     return _with_encoder(start, encoder), curve
 
 

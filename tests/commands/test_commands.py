@@ -9,8 +9,8 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-from tests.driving import COMMAND, EXAMPLE, ROOT, dupwatch
-from tests.servers import wait_until
+from tests.support.driving import COMMAND, EXAMPLE, ROOT, dupwatch
+from tests.support.servers import wait_until
 
 SMALL = "id,text\n007,How do I reset my password?\n7,how do i reset my pasword\n8, \n9,Where is my invoice?\n"
 

@@ -1,6 +1,6 @@
 import re
 
-from tests.driving import ROOT, example_items
+from tests.support.driving import ROOT, example_items
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

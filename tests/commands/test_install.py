@@ -4,7 +4,7 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
-from tests.driving import EXAMPLE, ROOT
+from tests.support.driving import EXAMPLE, ROOT
 
 PACKAGES = ("dupwatch", "scheduler", "worker", "models", "db")
 

@@ -19,10 +19,10 @@ from pathlib import Path
 
 import httpx
 
-from tests.driving import EXAMPLE
 from tests.releases.stores import FILES, FOLDER, PAIRS, read_views
-from tests.servers import Postgres, free_port, wait_until
-from tests.web.visiting import forms
+from tests.support.driving import EXAMPLE
+from tests.support.servers import Postgres, free_port, wait_until
+from tests.support.visiting import forms
 
 KINDS = ("xgboost", "forest", "cnn", "malstm")
 SMALL_MODELS = """

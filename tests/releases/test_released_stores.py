@@ -12,8 +12,8 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from tests.driving import Driver, dupwatch
 from tests.releases.stores import FILES, FOLDER, PAIRS, read_views
+from tests.support.driving import Driver, dupwatch
 
 FORMATS = sorted(path.name for path in FOLDER.glob("[0-9]*"))
 

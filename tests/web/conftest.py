@@ -5,8 +5,8 @@ from fastapi.testclient import TestClient
 
 from dupwatch.web.app import create_app
 from dupwatch.web.site import Site
-from tests.web.visiting import ITEMS
-from worker.server_settings import ServerSettings
+from dupwatch.worker.config.server import ServerSettings
+from tests.support.visiting import ITEMS
 
 
 @pytest.fixture

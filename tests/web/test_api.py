@@ -2,9 +2,9 @@ import pytest
 from pydantic import SecretStr
 from redis import Redis
 
-from tests.driving import Driver
-from tests.servers import wait_until
-from tests.web.visiting import Reviewer, on_sqlite
+from tests.support.driving import Driver
+from tests.support.servers import wait_until
+from tests.support.visiting import Reviewer, on_sqlite
 
 
 def checked(client, text, **more):

@@ -9,10 +9,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.driving import EXAMPLE, example_items
-from tests.servers import program, wait_until
-from tests.web.serving import serving
-from tests.web.visiting import ITEMS, MARKUP, on_sqlite
+from tests.support.driving import EXAMPLE, example_items
+from tests.support.servers import program, wait_until
+from tests.support.serving import serving
+from tests.support.visiting import ITEMS, MARKUP, on_sqlite
 
 TOKEN = "a token of sufficient length"
 PATIENCE_MILLISECONDS = 120_000

@@ -1,6 +1,6 @@
 import re
 
-from tests.web.visiting import Reviewer, forms, ids_of, on_sqlite
+from tests.support.visiting import Reviewer, forms, ids_of, on_sqlite
 
 
 def listed(reviewer, **query):

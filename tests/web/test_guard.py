@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
-from tests.driving import dupwatch
-from tests.web.visiting import on_sqlite
+from tests.support.driving import dupwatch
+from tests.support.visiting import on_sqlite
 
 TOKEN = "a token of sufficient length"
 NEW_ITEMS = {"items": [{"id": "a", "text": "One text"}]}

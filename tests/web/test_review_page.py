@@ -1,8 +1,8 @@
 import pytest
 
-from tests.driving import Driver
-from tests.web.visiting import ITEMS, Reviewer, ids_of, on_sqlite
-from worker import review_queue
+from dupwatch.review import queue
+from tests.support.driving import Driver
+from tests.support.visiting import ITEMS, Reviewer, ids_of, on_sqlite
 
 
 def statuses(driver):
@@ -73,7 +73,7 @@ def test_an_abandoned_pair_goes_to_someone_else(driver, serve, monkeypatch):
     client = serve(audit_share=1)
     question = Reviewer(client).question()
     assert question and Reviewer(client).question() is None
-    monkeypatch.setattr(review_queue, "HOLD_SECONDS", 0)
+    monkeypatch.setattr(queue, "HOLD_SECONDS", 0)
     assert Reviewer(client).question() == question
 
 

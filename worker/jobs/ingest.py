@@ -6,16 +6,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from db import collections, items, job_data, sources
-from worker import staging
-from worker.deleting import GIVEN_UP, remove_items, remove_staged
-from worker.errors import Refused
-from worker.loading import FEWEST_CLASHES, Loader
-from worker.reading.items import ItemStream, read_items, read_sql_items
-from worker.reading.options import PASSWORD_PREFIX, LoadOptions, ReadOptions
-from worker.sources import InputSource, sample_of
-from worker.step import Step
-from worker.submit import trigger
+from dupwatch.db.ledger import job_data
+from dupwatch.db.queries import collections, items, sources
+from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.config.options import PASSWORD_PREFIX, LoadOptions, ReadOptions
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.engine.submit import trigger
+from dupwatch.worker.items import staging
+from dupwatch.worker.items.deleting import GIVEN_UP, remove_items, remove_staged
+from dupwatch.worker.items.loading import FEWEST_CLASHES, Loader
+from dupwatch.worker.items.sources import InputSource, sample_of
+from dupwatch.worker.readers.items import ItemStream, read_items, read_sql_items
 
 CAUSES_REPORTED = 5
 
@@ -107,7 +108,7 @@ def _open_input(step: Step) -> ItemStream:
         raise Refused("this job's input is no longer kept: ingest it again")
     if step.settings.broker_url is not None and not options.password_variable.startswith(PASSWORD_PREFIX):
         raise Refused(f"a worker reads a source's password only from a variable named {PASSWORD_PREFIX}...")
-    from worker.reading.sql import sql_source_name
+    from dupwatch.worker.readers.sql import sql_source_name
 
     source = options.source or sql_source_name(params["url"], params["query"])
     with step.store.read() as conn:

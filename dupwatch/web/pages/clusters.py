@@ -7,15 +7,16 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Form, Query
 from fastapi.responses import Response
 
-from db import collections, items, published
+from dupwatch.db.queries import collections, items, published
+from dupwatch.review import answers
+from dupwatch.review.cluster_index import MOST_FOUND
 from dupwatch.terminal import shorten
 from dupwatch.web.differences import mark_differences
-from dupwatch.web.pages.review import SHOWN_CHARACTERS, ShownCard, after_verdicts
+from dupwatch.web.pages.review import SHOWN_CHARACTERS, ShownCandidate, after_verdicts
 from dupwatch.web.visits import WRITES, NotFound, PageNumber, RowId, TheVisit, Visit
-from worker import reviewing, verdicts
-from worker.cluster_index import MOST_FOUND
-from worker.keys import join_text
-from worker.origins import CLUSTER
+from dupwatch.worker.clusters import verdicts
+from dupwatch.worker.labels.origins import CLUSTER
+from dupwatch.worker.vectors.keys import join_text
 
 PAGE_SIZE = 25
 MEMBER_CHARACTERS = 600
@@ -23,14 +24,14 @@ MEMBER_CHARACTERS = 600
 router = APIRouter()
 
 
-class ShownMember(ShownCard):
+class ShownMember(ShownCandidate):
     confirmed: bool
 
 
 @router.get("/clusters")
 def search(visit: TheVisit, q: Annotated[str, Query(max_length=200)] = "", page: PageNumber = 1) -> Response:
-    index = visit.watched.clusters.get()
-    ids = (index if index.ids else visit.watched.clusters.get(fresh=True)).search(q)
+    index = visit.cache.clusters.get()
+    ids = (index if index.ids else visit.cache.clusters.get(fresh=True)).search(q)
     page, pages = _within(page, len(ids))
     with visit.site.store.read() as conn:
         shown = ids[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
@@ -73,8 +74,8 @@ def confirm(visit: TheVisit, cluster_id: RowId, members: Annotated[str, Form()])
         collections.lock(conn, visit.collection.id)
         cluster = _existing(conn, visit, cluster_id)
         if _membership(cluster) != members:
-            raise reviewing.Outdated("the cluster has changed meanwhile, so nothing was confirmed.")
-        reviewing.confirm_cluster(conn, visit.collection.id, cluster, visit.reviewer)
+            raise answers.Outdated("the cluster has changed meanwhile, so nothing was confirmed.")
+        answers.confirm_cluster(conn, visit.collection.id, cluster, visit.reviewer)
     after_verdicts(visit)
     return visit.go_to(f"/clusters/{cluster_id}")
 
@@ -83,16 +84,16 @@ def confirm(visit: TheVisit, cluster_id: RowId, members: Annotated[str, Form()])
 def remove(visit: TheVisit, cluster_id: RowId, form: Annotated[ShownMember, Form()]) -> Response:
     with visit.site.store.write() as conn:
         if form.confirmed:
-            reviewing.clear_verdict(conn, visit.collection.id, form.card)
-        reviewing.judge(conn, visit.collection.id, form.card, False, visit.reviewer)
+            answers.clear_verdict(conn, visit.collection.id, form.candidate)
+        answers.judge(conn, visit.collection.id, form.candidate, False, visit.reviewer)
     after_verdicts(visit)
     return _back_to(visit, cluster_id)
 
 
 @router.post("/clusters/{cluster_id}/canonical", dependencies=WRITES)
-def make_canonical(visit: TheVisit, cluster_id: RowId, form: Annotated[ShownCard, Form()]) -> Response:
+def make_canonical(visit: TheVisit, cluster_id: RowId, form: Annotated[ShownCandidate, Form()]) -> Response:
     with visit.site.store.write() as conn:
-        item, _ = reviewing.items_as_shown(conn, visit.collection.id, form.card)
+        item, _ = answers.items_as_shown(conn, visit.collection.id, form.candidate)
         verdicts.choose_canonical(conn, visit.site.settings, visit.collection.id, item.id)
     return _back_to(visit, cluster_id)
 
@@ -129,5 +130,5 @@ def _member(flag: sa.Row, item: sa.Row, canonical: sa.Row) -> dict[str, Any]:
         "flag": flag,
         "item": item,
         "parts": parts,
-        "card": reviewing.card_of(item, canonical, CLUSTER, flag),
+        "card": answers.candidate_of(item, canonical, CLUSTER, flag),
     }

@@ -5,14 +5,15 @@ from typing import Literal
 from fastapi import APIRouter
 from fastapi.responses import Response
 
-from db import jobs, reports
+from dupwatch.db.ledger import jobs
+from dupwatch.db.queries import reports
+from dupwatch.review.audit import audits
+from dupwatch.scheduler.health import problems
 from dupwatch.web.dispatch import queue_dedup
 from dupwatch.web.visits import WRITES, RowId, TheVisit
-from scheduler.health import problems
-from worker import submit
-from worker.audit import audits
-from worker.reports import latest_jobs
-from worker.submit import SERVER
+from dupwatch.worker.engine import submit
+from dupwatch.worker.engine.reports import latest_jobs
+from dupwatch.worker.engine.submit import SERVER
 
 CHARTED_RUNS = 30
 LISTED_JOBS = 10
@@ -23,7 +24,7 @@ router = APIRouter()
 @router.get("/")
 def show(visit: TheVisit) -> Response:
     collection = visit.collection
-    totals = visit.watched.totals.get()
+    totals = visit.cache.totals.get()
     with visit.site.store.read() as conn:
         runs = reports.latest_runs(conn, collection.id, CHARTED_RUNS)
         return visit.page(

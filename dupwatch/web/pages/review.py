@@ -6,14 +6,16 @@ from fastapi import APIRouter, Form
 from fastapi.responses import Response
 from pydantic import BaseModel, Field
 
-from db import collections, jobs
+from dupwatch.db.ledger import jobs
+from dupwatch.db.queries import collections
+from dupwatch.review import answers
+from dupwatch.review.pool import Candidate, Pair
+from dupwatch.review.queue import Question
 from dupwatch.web.differences import mark_differences
 from dupwatch.web.dispatch import queue_retrain
 from dupwatch.web.visits import WRITES, RowId, TheVisit, Version, Visit
-from worker import origins, reviewing
-from worker.keys import join_text
-from worker.review_deck import Card, Pair
-from worker.review_queue import Question
+from dupwatch.worker.labels import origins
+from dupwatch.worker.vectors.keys import join_text
 
 SHOWN_CHARACTERS = 10_000
 HISTORY = 5
@@ -21,7 +23,7 @@ HISTORY = 5
 router = APIRouter()
 
 
-class ShownCard(BaseModel):
+class ShownCandidate(BaseModel):
     """A form carries its card, so that an answer outlasts a restart."""
 
     item_id: RowId
@@ -32,13 +34,13 @@ class ShownCard(BaseModel):
     model_version: Version
 
     @property
-    def card(self) -> Card:
-        return Card(
+    def candidate(self) -> Candidate:
+        return Candidate(
             Pair(self.item_id, self.other_id), self.origin, self.texts, self.probability, self.model_version
         )
 
 
-class Answer(ShownCard):
+class Answer(ShownCandidate):
     answer: Literal["same", "different"]
 
 
@@ -46,17 +48,17 @@ class Answer(ShownCard):
 def show(visit: TheVisit) -> Response:
     collection_id = visit.collection.id
     question = _ask(visit, fresh=False) or _ask(visit, fresh=True)
-    skipped, skips_in_a_row = visit.watched.queue.skips(visit.reviewer)
+    skipped, skips_in_a_row = visit.cache.queue.skips(visit.reviewer)
     with visit.site.store.read() as conn:
         return visit.page(
             "review.html",
             question=question,
             sides=question and _sides(question),
             shown_characters=SHOWN_CHARACTERS,
-            history=reviewing.undoable(conn, collection_id, visit.reviewer, HISTORY),
+            history=answers.undoable(conn, collection_id, visit.reviewer, HISTORY),
             skipped=skipped,
             skips_in_a_row=skips_in_a_row,
-            new_verdicts=reviewing.verdicts_since_retrain(conn, collection_id),
+            new_verdicts=answers.verdicts_since_retrain(conn, collection_id),
             retrain_after=visit.site.settings.server.retrain_after,
             retraining=jobs.recent(conn, collection_id, "retrain", jobs.UNFINISHED, limit=1),
         )
@@ -65,51 +67,51 @@ def show(visit: TheVisit) -> Response:
 @router.post("/review", dependencies=WRITES)
 def answer(visit: TheVisit, form: Annotated[Answer, Form()]) -> Response:
     with visit.site.store.write() as conn:
-        reviewing.judge(conn, visit.collection.id, form.card, form.answer == "same", visit.reviewer)
+        answers.judge(conn, visit.collection.id, form.candidate, form.answer == "same", visit.reviewer)
     after_verdicts(visit)
     return visit.go_to("/review")
 
 
 @router.post("/review/skip")
-def skip(visit: TheVisit, form: Annotated[ShownCard, Form()]) -> Response:
-    visit.watched.queue.skip(visit.reviewer, form.card)
+def skip(visit: TheVisit, form: Annotated[ShownCandidate, Form()]) -> Response:
+    visit.cache.queue.skip(visit.reviewer, form.candidate)
     return visit.go_to("/review")
 
 
 @router.post("/review/skipped")
 def show_skipped(visit: TheVisit) -> Response:
-    visit.watched.queue.forget_skips(visit.reviewer)
+    visit.cache.queue.forget_skips(visit.reviewer)
     return visit.go_to("/review")
 
 
 @router.post("/review/undo", dependencies=WRITES)
 def undo(visit: TheVisit, review_id: Annotated[RowId | None, Form()] = None) -> Response:
     if review_id is None:
-        visit.watched.queue.undo_skip(visit.reviewer)
+        visit.cache.queue.undo_skip(visit.reviewer)
         return visit.go_to("/review")
     with visit.site.store.write() as conn:
-        card = reviewing.undo(conn, visit.collection.id, visit.reviewer, review_id)
-    if card is not None and card.origin != origins.CLUSTER:
-        visit.watched.queue.ask_again(visit.reviewer, card)
+        candidate = answers.undo(conn, visit.collection.id, visit.reviewer, review_id)
+    if candidate is not None and candidate.origin != origins.CLUSTER:
+        visit.cache.queue.ask_again(visit.reviewer, candidate)
     return visit.go_to("/review")
 
 
 def after_verdicts(visit: Visit) -> None:
     """Queue a retrain if there are enough of them."""
-    visit.watched.queue.answered(visit.reviewer)
+    visit.cache.queue.answered(visit.reviewer)
     enough = visit.site.settings.server.retrain_after
     with visit.site.store.write() as conn:
         collections.lock(conn, visit.collection.id)
-        if not enough or reviewing.verdicts_since_retrain(conn, visit.collection.id) < enough:
+        if not enough or answers.verdicts_since_retrain(conn, visit.collection.id) < enough:
             return
         queue_retrain(conn, visit.collection.name, automatic=True)
     visit.site.dispatcher.notify()
 
 
 def _ask(visit: Visit, fresh: bool) -> Question | None:
-    deck = visit.watched.deck.get(fresh)
+    pool = visit.cache.pool.get(fresh)
     with visit.site.store.read() as conn:
-        return visit.watched.queue.ask(conn, deck, visit.reviewer)
+        return visit.cache.queue.ask(conn, pool, visit.reviewer)
 
 
 def _sides(question: Question) -> list[dict[str, Any]]:

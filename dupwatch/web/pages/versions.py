@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Form
 from fastapi.responses import HTMLResponse, Response
 
-from db import labels, registry
+from dupwatch.db.queries import labels, registry
+from dupwatch.models.scorers.registry import TRAINED
+from dupwatch.review.audit import audits
 from dupwatch.web.dispatch import queue_dedup, queue_retrain
 from dupwatch.web.visits import WRITES, NotFound, TheVisit, Version
-from models.scorers.registry import TRAINED
-from worker.audit import audits
-from worker.reports import latest_jobs
+from dupwatch.worker.engine.reports import latest_jobs
 
 LISTED_JOBS = 3
 # A report is one file with its styles and pictures inside. It may run nothing and fetch nothing.
@@ -60,13 +60,13 @@ def retrain(visit: TheVisit, model: Annotated[str, Form()] = "") -> Response:
 @router.post("/models/activate", dependencies=WRITES)
 def activate(visit: TheVisit, version: Annotated[Version | None, Form()] = None) -> Response:
     """With no version, it rolls back."""
-    from worker import retraining
+    from dupwatch.worker.versions import activation
 
     with visit.site.store.write() as conn:
         if version is None:
-            retraining.rollback(conn, visit.collection.id, visit.reviewer)
+            activation.rollback(conn, visit.collection.id, visit.reviewer)
         else:
-            retraining.activate(conn, visit.collection.id, version, visit.reviewer)
+            activation.activate(conn, visit.collection.id, version, visit.reviewer)
         queue_dedup(conn, visit.collection.name)
     visit.site.dispatcher.notify()
     return visit.go_to("/models")

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from db import items, job_data, verdicts
-from models import clustering
-from models.corpus import Corpus
-from worker.arrays import contains, key_set
-from worker.flagging import BY_LABEL, DECIMALS, IDENTICAL, Pair
-from worker.graph import read_corpus, read_links
-from worker.jobs.dedup.nodes import Nodes
-from worker.jobs.dedup.run import Run
-from worker.step import Step
+from dupwatch.db.ledger import job_data
+from dupwatch.db.queries import items, verdicts
+from dupwatch.models.clustering import clusters
+from dupwatch.models.pairs.corpus import Corpus
+from dupwatch.worker.clusters.flagging import BY_LABEL, DECIMALS, IDENTICAL, Pair
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.dedup.nodes import Nodes
+from dupwatch.worker.jobs.dedup.run import Run
+from dupwatch.worker.vectors.arrays import contains, key_set
+from dupwatch.worker.vectors.graph import read_corpus, read_links
 
 POSSIBLE_PER_ITEM = 5
 STAGED_PAIRS = "pairs/"
@@ -37,11 +38,11 @@ def cluster(step: Step) -> None:
     nodes = Nodes(keys, rows, judged)
     scopes = scopes[nodes.rows]
     together = nodes.judged(True, scopes)
-    found = clustering.cluster(
+    found = clusters.cluster(
         len(nodes),
         nodes.links(scored[contains(shard, scored["other"])]),
         run.pin.threshold,
-        lambda left, right: run.model.judge(corpus, nodes.rows[left], nodes.rows[right], run.runtime),
+        lambda left, right: run.model.score(corpus, nodes.rows[left], nodes.rows[right], run.runtime),
         corpus.vectors[nodes.rows],
         scopes,
         together=together[contains(shard, nodes.keys[together]).all(axis=1)],
@@ -57,7 +58,7 @@ def cluster(step: Step) -> None:
 
 
 def _flags(
-    run: Run, corpus: Corpus, nodes: Nodes, found: clustering.Clusters, own_items: np.ndarray
+    run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters, own_items: np.ndarray
 ) -> Iterator[Pair]:
     canonical = found.canonical
     reworded = np.flatnonzero(nodes.keys != nodes.keys[canonical])
@@ -87,7 +88,7 @@ def _flags(
 
 
 def _possibles(
-    run: Run, corpus: Corpus, nodes: Nodes, found: clustering.Clusters, likely: np.ndarray
+    run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters, likely: np.ndarray
 ) -> Iterator[Pair]:
     """For each item that is not flagged, the likeliest older items. These are never in its cluster."""
     newer, older = nodes.of_keys(likely["key"]), nodes.of_keys(likely["other"])

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from db import collections, items
-from worker.arrays import contains, key_set
-from worker.graph import embed_texts
-from worker.indexing import vector_segments
-from worker.jobs.dedup.run import Run
-from worker.segments import SEGMENT_ROWS, VECTORS
-from worker.step import Step
+from dupwatch.db.queries import collections, items
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.dedup.run import Run
+from dupwatch.worker.vectors.arrays import contains, key_set
+from dupwatch.worker.vectors.graph import embed_texts
+from dupwatch.worker.vectors.indexing import vector_segments
+from dupwatch.worker.vectors.segments import SEGMENT_ROWS, VECTORS
 
 
 def encode(step: Step) -> None:

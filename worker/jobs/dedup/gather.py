@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from models.search import NEIGHBOURS as LIST_LENGTH
-from worker.arrays import contains, key_set, locate
-from worker.graph import merge_lists, read_lists
-from worker.jobs.dedup.run import Run
-from worker.segments import NEIGHBOURS
-from worker.step import Step
+from dupwatch.models.search.index import NEIGHBOURS as LIST_LENGTH
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.dedup.run import Run
+from dupwatch.worker.vectors.arrays import contains, key_set, locate
+from dupwatch.worker.vectors.graph import merge_lists, read_lists
+from dupwatch.worker.vectors.segments import NEIGHBOURS
 
 
 def gather(step: Step) -> None:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from models.search import SAMPLE_PER_CELL, assign_cells, cell_count, fit_centroids
-from worker.arrays import contains, key_set, locate, records
-from worker.graph import read_vectors
-from worker.indexing import Layout, layout_version, read_cells, read_layout, vector_segments
-from worker.jobs.dedup.run import Run
-from worker.segments import CELLS, CENTROIDS, Segments
-from worker.step import Step
+from dupwatch.models.search.index import SAMPLE_PER_CELL, assign_cells, cell_count, fit_centroids
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.dedup.run import Run
+from dupwatch.worker.vectors.arrays import contains, key_set, locate, records
+from dupwatch.worker.vectors.graph import read_vectors
+from dupwatch.worker.vectors.indexing import Layout, layout_version, read_cells, read_layout, vector_segments
+from dupwatch.worker.vectors.segments import CELLS, CENTROIDS, Segments
 
 RECALL_SAMPLE = 200
 REFIT_GROWTH = 1.5
@@ -55,11 +55,11 @@ def _queries(run: Run, segments: Segments, live: np.ndarray) -> np.ndarray:
     """The texts that changed, and those that had a neighbour which is now gone."""
     touched = run.load(segments.conn, "touched")
     gone = touched[~contains(live, touched)]
-    bereft = []
+    orphaned = []
     for segment in run.graph(segments) if len(gone) else ():
         rows = segments.rows(segment)
-        bereft.append(rows["key"][contains(gone, rows["neighbours"]).any(axis=1)])
-    queries = key_set(touched, *bereft)
+        orphaned.append(rows["key"][contains(gone, rows["neighbours"]).any(axis=1)])
+    queries = key_set(touched, *orphaned)
     return queries[contains(live, queries)]
 
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from db import clusters, items, verdicts
-from models import linkage
-from models.search import NEIGHBOURS as LIST_LENGTH
-from worker.arrays import contains, key_set, locate
-from worker.graph import read_links
-from worker.jobs.dedup.run import Run
-from worker.segments import Segments
-from worker.step import Step
+from dupwatch.db.queries import clusters, items, verdicts
+from dupwatch.models.clustering import linkage
+from dupwatch.models.search.index import NEIGHBOURS as LIST_LENGTH
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.dedup.run import Run
+from dupwatch.worker.vectors.arrays import contains, key_set, locate
+from dupwatch.worker.vectors.graph import read_links
+from dupwatch.worker.vectors.segments import Segments
 
 
 def link(step: Step) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from models.clustering import Links
-from worker.arrays import locate
+from dupwatch.models.clustering.clusters import Links
+from dupwatch.worker.vectors.arrays import locate
 
 
 class Nodes:

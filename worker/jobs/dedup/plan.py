@@ -4,8 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from db import collections, items, registry, reports
-from worker.step import Step
+from dupwatch.db.queries import collections, items, registry, reports
+from dupwatch.worker.engine.step import Step
 
 # Used only to warn of a long run: a rough rate for short texts on one core.
 TRANSFORMER_TEXTS_PER_SECOND = 1300
@@ -56,12 +56,12 @@ def _nothing_changed(conn: sa.Connection, step: Step) -> bool:
 def _plan_work(step: Step) -> None:
     import numpy as np
 
-    from worker import versions
-    from worker.arrays import contains, key_set
-    from worker.indexing import vector_segments
-    from worker.jobs.dedup.run import Pin, Run
+    from dupwatch.worker.jobs.dedup.run import Pin, Run
+    from dupwatch.worker.vectors.arrays import contains, key_set
+    from dupwatch.worker.vectors.indexing import vector_segments
+    from dupwatch.worker.versions import artifacts
 
-    version = versions.ensure_active(step)
+    version = artifacts.ensure_active(step)
     with step.finish() as conn:
         collection = collections.lock(conn, step.collection_id)
         full = _must_redo_all(step, collection, version)

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from db import clusters, collections, counts, job_data, jobs, possibles
-from db import segments as stored_segments
-from worker.arrays import contains, from_bytes, key_set
-from worker.flagging import Pair, replace_clusters
-from worker.indexing import read_layout, vector_segments
-from worker.jobs.dedup.cluster import STAGED_PAIRS
-from worker.jobs.dedup.link import components
-from worker.jobs.dedup.plan import report
-from worker.jobs.dedup.run import Run
-from worker.segments import CELLS, CENTROIDS, GRAPH, VECTORS
-from worker.step import Step
+from dupwatch.db.ledger import job_data, jobs
+from dupwatch.db.queries import clusters, collections, counts, possibles
+from dupwatch.db.queries import segments as stored_segments
+from dupwatch.worker.clusters.flagging import Pair, replace_clusters
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.dedup.cluster import STAGED_PAIRS
+from dupwatch.worker.jobs.dedup.link import components
+from dupwatch.worker.jobs.dedup.plan import report
+from dupwatch.worker.jobs.dedup.run import Run
+from dupwatch.worker.vectors.arrays import contains, from_bytes, key_set
+from dupwatch.worker.vectors.indexing import read_layout, vector_segments
+from dupwatch.worker.vectors.segments import CELLS, CENTROIDS, GRAPH, VECTORS
 
 
 def publish(step: Step) -> None:

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from db import job_data, registry
-from models.lookalikes import POSSIBLE_SHARE
-from worker import versions
-from worker.arrays import from_bytes, to_bytes
-from worker.segments import GRAPH, NEIGHBOURS, Segment, Segments
-from worker.step import Step
+from dupwatch.db.ledger import job_data
+from dupwatch.db.queries import registry
+from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.vectors.arrays import from_bytes, to_bytes
+from dupwatch.worker.vectors.segments import GRAPH, NEIGHBOURS, Segment, Segments
+from dupwatch.worker.versions import artifacts
 
 FEWEST_SHARDS = 8
 SMALLEST_SHARD = 8192
@@ -41,7 +42,7 @@ class Run:
         self.pin = Pin(**json.loads(job_data.get(conn, step.job.id, "pin")))
         version = registry.find(conn, step.collection_id, self.pin.version)
         assert version is not None
-        self.model = versions.load(conn, version)
+        self.model = artifacts.load(conn, version)
         self.runtime = step.settings.runtime()
 
     @classmethod

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from worker.arrays import key_set, locate, records
-from worker.graph import read_corpus, read_lists
-from worker.jobs.dedup.run import Run
-from worker.segments import GRAPH, NEIGHBOURS
-from worker.step import Step
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.dedup.run import Run
+from dupwatch.worker.vectors.arrays import key_set, locate, records
+from dupwatch.worker.vectors.graph import read_corpus, read_lists
+from dupwatch.worker.vectors.segments import GRAPH, NEIGHBOURS
 
 
 def score(step: Step) -> None:
@@ -22,7 +22,7 @@ def score(step: Step) -> None:
     live = low >= 0
     pairs, pair_of = np.unique(low[live] << 32 | high[live], return_inverse=True)
     probabilities = np.zeros(lists["neighbours"].shape, np.float16)
-    judged = run.model.judge(corpus, pairs >> 32, pairs & 0xFFFFFFFF, run.runtime)
+    judged = run.model.score(corpus, pairs >> 32, pairs & 0xFFFFFFFF, run.runtime)
     probabilities[owners[live], places[live]] = judged[pair_of]
 
     scored = records(

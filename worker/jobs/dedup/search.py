@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from models.search import NEIGHBOURS as LIST_LENGTH
-from models.search import Index
-from worker.arrays import key_set
-from worker.graph import empty_lists, merge_lists, read_vectors
-from worker.indexing import Part, first_part, read_part, vector_segments
-from worker.jobs.dedup.run import Run
-from worker.segments import NEIGHBOURS
-from worker.step import Step
+from dupwatch.models.search.index import NEIGHBOURS as LIST_LENGTH
+from dupwatch.models.search.index import Index
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.dedup.run import Run
+from dupwatch.worker.vectors.arrays import key_set
+from dupwatch.worker.vectors.graph import empty_lists, merge_lists, read_vectors
+from dupwatch.worker.vectors.indexing import Part, first_part, read_part, vector_segments
+from dupwatch.worker.vectors.segments import NEIGHBOURS
 
 
 class Queries:

@@ -6,14 +6,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from models.encoders.names import DEFAULT_ENCODER
-from worker.errors import Refused
+from dupwatch.models.encoders.names import DEFAULT_ENCODER
+from dupwatch.worker.config.errors import Refused
 
 # Fewer labels do more for the scorer than for an encoder.
 _LABELS_TO_TUNE_FAST = 5_000
 _LABELS_FOR_STACK, _MINUTES_FOR_STACK = 20_000, 60
 # What is costly is done again, unasked, only once the labels have grown by these factors.
-_GROWTH_FOR_NETWORKS, _GROWTH_FOR_ENCODER_TRIAL = 1.25, 2
+_GROWTH_FOR_NETWORKS, _GROWTH_FOR_ENCODER_COMPARISON = 1.25, 2
 _ENCODER_SHARE = 0.33  # Of the budget of a `stack`. Its cross-encoder and trees have the rest.
 
 
@@ -77,7 +77,7 @@ def choose(
         not chosen and set(encoders_used) <= {DEFAULT_ENCODER} and not (kind == "stack" and keeps_encoder)
     )
     untried = all(
-        labels >= _GROWTH_FOR_ENCODER_TRIAL * plan.labels for plan in earlier if plan.encoder_is_open
+        labels >= _GROWTH_FOR_ENCODER_COMPARISON * plan.labels for plan in earlier if plan.encoder_is_open
     )
     return Plan(
         kind=kind,

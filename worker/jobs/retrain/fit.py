@@ -5,33 +5,33 @@ from dataclasses import replace
 
 import numpy as np
 
-from db import items, registry
-from models.encoders.base import Encoder
-from models.encoders.names import DEFAULT_ENCODER
-from models.encoders.registry import pretrained
-from models.encoders.transformer import as_transformer
-from models.model import Model, fit_builtin
-from models.runtime import Runtime
-from models.training.record import TRAINING, TUNING
-from models.training.tuning import fine_tuned, with_fast_encoder
-from worker import versions
-from worker.errors import Refused
-from worker.jobs.retrain.language import suited_to_language
-from worker.jobs.retrain.outcome import activated_by, conclude
-from worker.jobs.retrain.state import Retrain
-from worker.step import Step
+from dupwatch.db.queries import items, registry
+from dupwatch.models.base.runtime import Runtime
+from dupwatch.models.encoders.base import Encoder
+from dupwatch.models.encoders.names import DEFAULT_ENCODER
+from dupwatch.models.encoders.registry import pretrained
+from dupwatch.models.encoders.transformer import as_transformer
+from dupwatch.models.model import Model, fit_builtin
+from dupwatch.models.training.record import TRAINING, TUNING
+from dupwatch.models.training.tuning import fine_tuned, with_fast_encoder
+from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.retrain.language import suited_to_language
+from dupwatch.worker.jobs.retrain.outcome import activated_by, conclude
+from dupwatch.worker.jobs.retrain.state import RetrainState
+from dupwatch.worker.versions import artifacts
 
 _ENOUGH_OF_THE_COLLECTION = 10_000
 _MOST_WEIGHTS_TO_TRAIN = 100_000_000  # A checkpoint holds 6 bytes for each, in one value of the database.
 
 
 def fit(step: Step) -> None:
-    retrain = Retrain(step)
+    retrain = RetrainState(step)
     plan, runtime = retrain.plan, retrain.runtime
     with step.store.read() as conn:
         active = registry.find(conn, step.collection_id)
-        sample = items.sample_texts(conn, step.collection_id, versions.FIT_SAMPLE)
-        in_use = versions.load(conn, active).encoder if active and not plan.encoder_was_asked else None
+        sample = items.sample_texts(conn, step.collection_id, artifacts.FIT_SAMPLE)
+        in_use = artifacts.load(conn, active).encoder if active and not plan.encoder_was_asked else None
     if plan.kind != "builtin":
         sample = _topped_up(sample, retrain)
 
@@ -48,8 +48,8 @@ def fit(step: Step) -> None:
     curve = None
     if plan.trains_networks:
         _refuse_if_too_large(start.encoder, runtime)
-        supervision = retrain.supervision(plan.encoder_share)
-        start, curve = fine_tuned(start, retrain.labels, retrain.split, runtime, supervision)
+        control = retrain.control(plan.encoder_share)
+        start, curve = fine_tuned(start, retrain.labels, retrain.split, runtime, control)
     artifact = start.to_bytes()
     with step.finish() as conn:
         retrain.stage(
@@ -59,7 +59,7 @@ def fit(step: Step) -> None:
     return None
 
 
-def _starting_encoder(retrain: Retrain, in_use: Encoder | None) -> Encoder:
+def _starting_encoder(retrain: RetrainState, in_use: Encoder | None) -> Encoder:
     if in_use is not None:
         return in_use if retrain.plan.keeps_encoder else replace(as_transformer(in_use), tuned=b"")
     name = retrain.plan.encoder
@@ -76,27 +76,27 @@ def _refuse_if_too_large(encoder: Encoder, runtime: Runtime) -> None:
         )
 
 
-def _topped_up(sample: list[str], retrain: Retrain) -> list[str]:
+def _topped_up(sample: list[str], retrain: RetrainState) -> list[str]:
     """Where the collection is small or still empty, the training texts stand in for it."""
     if len(sample) >= _ENOUGH_OF_THE_COLLECTION:
         return sample
-    rows = np.flatnonzero(np.isin(retrain.split.part, (TUNING, TRAINING)))[: versions.FIT_SAMPLE]
+    rows = np.flatnonzero(np.isin(retrain.split.part, (TUNING, TRAINING)))[: artifacts.FIT_SAMPLE]
     return list(dict.fromkeys([*sample, *(retrain.labels.texts[row] for row in rows)]))
 
 
 def _register_first(step: Step, start: Model, sample: list[str]) -> None:
     """The model that a first run would have made: the gate compares with it, and a rollback returns to it."""
     is_default = start.encoder.name == DEFAULT_ENCODER
-    first = start if is_default else versions.unregistered(sample, step.settings)
-    versions.replace_label_free(step, None, first, len(sample), activated_by(step))
+    first = start if is_default else artifacts.unregistered(sample, step.settings)
+    artifacts.replace_label_free(step, None, first, len(sample), activated_by(step))
 
 
-def _activate_label_free(retrain: Retrain, model: Model, texts: int) -> None:
+def _activate_label_free(retrain: RetrainState, model: Model, texts: int) -> None:
     step = retrain.step
-    verdict = (
+    gate_note = (
         f"the {model.encoder.name} encoder was asked for. There are too few labels to measure what it costs"
     )
     with step.finish() as conn:
-        version = versions.register(conn, step.collection_id, model, verdict, {"texts": texts})
+        version = artifacts.register(conn, step.collection_id, model, gate_note, {"texts": texts})
         registry.activate(conn, version, activated_by(step))
-        conclude(step, conn, "activated", verdict, retrain.plan.newest_label, version)
+        conclude(step, conn, "activated", gate_note, retrain.plan.newest_label, version)

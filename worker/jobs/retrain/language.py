@@ -4,21 +4,21 @@ import logging
 
 import numpy as np
 
-from models.encoders.registry import pretrained
-from models.language import FOREIGN, SYLLABIC, language_of
-from models.model import Model, fit_builtin
-from models.runtime import EncoderUnavailable
-from models.training.splits import TooFewLabels
-from worker.jobs.retrain.source import StoredSource
-from worker.jobs.retrain.state import Retrain
+from dupwatch.models.base.runtime import EncoderUnavailable
+from dupwatch.models.encoders.registry import pretrained
+from dupwatch.models.model import Model, fit_builtin
+from dupwatch.models.text.language import FOREIGN, SYLLABIC, language_of
+from dupwatch.models.training.splits import TooFewLabels
+from dupwatch.worker.jobs.retrain.state import RetrainState
+from dupwatch.worker.jobs.retrain.vectors import StoredVectors
 
 log = logging.getLogger(__name__)
 
 _TEXTS_LOOKED_AT = 2_000
-_TRIAL_SHARE = 0.25  # Of the budget, at most, for each of the two encoders.
+_COMPARISON_SHARE = 0.25  # Of the budget, at most, for each of the two encoders.
 
 
-def suited_to_language(retrain: Retrain, start: Model, sample: list[str]) -> Model:
+def suited_to_language(retrain: RetrainState, start: Model, sample: list[str]) -> Model:
     """`start` has the English encoder. Spelling alone often does as well, at a fraction of the cost."""
     texts = retrain.labels.texts[:_TEXTS_LOOKED_AT]
     languages = [language_of(text.lower(), start.tables.known_words) for text in texts]
@@ -28,9 +28,9 @@ def suited_to_language(retrain: Retrain, start: Model, sample: list[str]) -> Mod
         multilingual = fit_builtin(sample, pretrained("multilingual", retrain.runtime), retrain.runtime)
         if retrain.plan.trains_networks:
             return multilingual  # The English encoder is not asked about such texts, so tuning it is idle.
-        course = retrain.course_with(StoredSource(retrain.step, retrain.labels, sampled=True))
-        settings, supervision = retrain.step.settings.training, retrain.supervision(_TRIAL_SHARE)
-        return multilingual if course.starts_better(multilingual, start, settings, supervision) else start
+        experiment = retrain.experiment_with(StoredVectors(retrain.step, retrain.labels, sampled=True))
+        settings, control = retrain.step.settings.training, retrain.control(_COMPARISON_SHARE)
+        return multilingual if experiment.starts_better(multilingual, start, settings, control) else start
     except (EncoderUnavailable, TooFewLabels) as obstacle:
         log.warning("The multilingual encoder was not tried: %s", obstacle)
         return start

@@ -2,10 +2,10 @@
 
 import sqlalchemy as sa
 
-from db import collections
-from worker.errors import Refused
-from worker.step import Step
-from worker.submit import trigger
+from dupwatch.db.queries import collections
+from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.engine.submit import trigger
 
 
 def is_automatic(step: Step) -> bool:
@@ -16,7 +16,7 @@ def conclude(
     step: Step,
     conn: sa.Connection,
     outcome: str,
-    verdict: str,
+    gate_note: str,
     newest_label: int,
     version: sa.Row | None = None,
 ) -> None:
@@ -26,7 +26,7 @@ def conclude(
     if step.job.params.get("then_dedup") and (outcome == "activated" or not is_automatic(step)):
         trigger(conn, step.job.collection, "dedup", {}, step.job.requested_by)
     made = {name: version and getattr(version, name) for name in ("version", "kind", "encoder", "threshold")}
-    step.conclude(conn, {"outcome": outcome, "verdict": verdict, "newest_label": newest_label, **made})
+    step.conclude(conn, {"outcome": outcome, "verdict": gate_note, "newest_label": newest_label, **made})
 
 
 def give_up(step: Step, reason: str, newest_label: int) -> None:

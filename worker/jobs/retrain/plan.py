@@ -2,21 +2,22 @@
 
 from dataclasses import replace
 
-from db import items, jobs, labels, registry
-from worker import retraining
-from worker.jobs.retrain.choice import choose
-from worker.jobs.retrain.outcome import conclude, give_up, is_automatic
-from worker.jobs.retrain.request import check_request
-from worker.origins import REVIEWED
-from worker.step import Step
+from dupwatch.db.ledger import jobs
+from dupwatch.db.queries import items, labels, registry
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.retrain.choice import choose
+from dupwatch.worker.jobs.retrain.outcome import conclude, give_up, is_automatic
+from dupwatch.worker.jobs.retrain.request import check_request
+from dupwatch.worker.labels.origins import REVIEWED
+from dupwatch.worker.versions import activation
 
 
 def plan(step: Step) -> None:
     """A night with no new labels ends here, with nothing heavy loaded."""
     check_request(step.job.params)
     with step.store.read() as conn:
-        seen = retraining.newest_label_seen(conn, step.collection_id)
-        due = retraining.new_labels(conn, step.collection_id)
+        seen = activation.newest_label_seen(conn, step.collection_id)
+        due = activation.new_labels(conn, step.collection_id)
     if is_automatic(step) and not due:
         give_up(step, "there are no new labels", seen)
     else:
@@ -24,9 +25,9 @@ def plan(step: Step) -> None:
 
 
 def _plan_work(step: Step) -> None:
-    from models.training.label_set import LabelSet
-    from models.training.splits import NO_TEXTS, TooFewLabels, check_enough, split
-    from worker.jobs.retrain.state import Retrain, learnt_texts, tuned_texts
+    from dupwatch.models.training.label_set import LabelSet
+    from dupwatch.models.training.splits import NO_TEXTS, TooFewLabels, check_enough, split
+    from dupwatch.worker.jobs.retrain.state import RetrainState, learnt_texts, tuned_texts
 
     with step.store.read() as conn:
         rows, newest = labels.for_training(conn, step.collection_id), labels.newest(conn, step.collection_id)
@@ -54,11 +55,11 @@ def _plan_work(step: Step) -> None:
             if active.kind != "builtin":
                 return give_up(step, str(shortage), newest)
             if chosen.encoder != "fast" or active.fitted_on == size:
-                verdict = f"the {chosen.encoder} encoder is in use already"
+                gate_note = f"the {chosen.encoder} encoder is in use already"
                 with step.finish() as conn:
-                    return conclude(step, conn, "skipped", verdict, newest)
+                    return conclude(step, conn, "skipped", gate_note, newest)
 
     with step.finish() as conn:
-        Retrain(step).pin(conn, chosen, labelled)
+        RetrainState(step).pin(conn, chosen, labelled)
         step.then(conn, "retrain.fit")
     return None

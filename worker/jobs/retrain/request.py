@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from models.encoders.names import ENCODERS
-from models.scorers.registry import TRAINED
-from models.training.settings import MOST_MINUTES
-from worker.errors import Refused
+from dupwatch.models.base.settings import MOST_MINUTES
+from dupwatch.models.encoders.names import ENCODERS
+from dupwatch.models.scorers.registry import TRAINED
+from dupwatch.worker.config.errors import Refused
 
 
 def located(encoder: str | None) -> str | None:

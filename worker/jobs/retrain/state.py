@@ -8,23 +8,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sqlalchemy as sa
 
-from db import job_data, published, registry
-from models.model import Model
-from models.supervision import Supervision
-from models.training.label_set import LabelSet
-from models.training.record import Record
-from models.training.splits import NO_TEXTS, Split
-from worker import versions
-from worker.arrays import from_bytes, to_bytes
-from worker.jobs.retrain.choice import Plan
-from worker.jobs.retrain.source import StoredSource
-from worker.step import Step
+from dupwatch.db.ledger import job_data
+from dupwatch.db.queries import published, registry
+from dupwatch.models.base.control import TrainingControl
+from dupwatch.models.model import Model
+from dupwatch.models.training.label_set import LabelSet
+from dupwatch.models.training.record import TrainingRecord
+from dupwatch.models.training.splits import NO_TEXTS, Split
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.retrain.choice import Plan
+from dupwatch.worker.jobs.retrain.vectors import StoredVectors
+from dupwatch.worker.vectors.arrays import from_bytes, to_bytes
+from dupwatch.worker.versions import artifacts
 
 if TYPE_CHECKING:
-    from models.training.course import Course
+    from dupwatch.models.training.experiment import Experiment
 
 
-class Retrain:
+class RetrainState:
     def __init__(self, step: Step) -> None:
         self.step, self.runtime = step, step.settings.runtime()
 
@@ -42,7 +43,7 @@ class Retrain:
         with self.step.store.read() as conn:
             return job_data.get(conn, self.step.job.id, name)
 
-    def supervision(self, share_of_budget: float) -> Supervision:
+    def control(self, share_of_budget: float) -> TrainingControl:
         step, name = self.step, f"checkpoint/{self.step.row.kind}"
 
         def load() -> bytes | None:
@@ -53,7 +54,7 @@ class Retrain:
             with step.checkpoint() as conn:
                 self.stage(conn, {name: data})
 
-        return Supervision(self.plan.minutes * 60 * share_of_budget, step.progress, load, save)
+        return TrainingControl(self.plan.minutes * 60 * share_of_budget, step.progress, load, save)
 
     @cached_property
     def plan(self) -> Plan:
@@ -73,28 +74,28 @@ class Retrain:
         return Model.from_bytes(self.staged("start"))
 
     @cached_property
-    def source(self) -> StoredSource:
+    def provider(self) -> StoredVectors:
         same_encoder = self.start.encoder.digest == self.active[1].encoder.digest
-        return StoredSource(self.step, self.labels, sampled=not same_encoder)
+        return StoredVectors(self.step, self.labels, sampled=not same_encoder)
 
     @cached_property
     def active(self) -> tuple[sa.Row, Model]:
         with self.step.store.read() as conn:
             version = registry.find(conn, self.step.collection_id)
             assert version is not None  # `fit` has seen to it.
-            return version, versions.load(conn, version)
+            return version, artifacts.load(conn, version)
 
     @cached_property
-    def course(self) -> Course:
-        return self.course_with(self.source)
+    def experiment(self) -> Experiment:
+        return self.experiment_with(self.provider)
 
-    def course_with(self, source: StoredSource) -> Course:
-        from models.training.course import Course
+    def experiment_with(self, provider: StoredVectors) -> Experiment:
+        from dupwatch.models.training.experiment import Experiment
 
         with self.step.store.read() as conn:
             reviewed = self.labels.reviewed.any()
             listed = published.probabilities(conn, self.step.collection_id) if reviewed else []
-        return Course(self.labels, self.split, source, self.runtime, self.active[1], np.array(listed))
+        return Experiment(self.labels, self.split, provider, self.runtime, self.active[1], np.array(listed))
 
 
 def learnt_texts(conn: sa.Connection, collection_id: int) -> np.ndarray:
@@ -109,12 +110,12 @@ def tuned_texts(conn: sa.Connection, version: sa.Row | None) -> np.ndarray:
         return NO_TEXTS
     if "labels" in version.details:
         return _record(conn, version).tuned
-    digest = versions.load(conn, version).encoder.digest
+    digest = artifacts.load(conn, version).encoder.digest
     for other in registry.every(conn, version.collection_id):
         if other.details.get("encoder_digest") == digest:
             return _record(conn, other).tuned
     return NO_TEXTS
 
 
-def _record(conn: sa.Connection, version: sa.Row) -> Record:
-    return Record.from_bytes(registry.file(conn, version.id, Record.FILE) or b"")
+def _record(conn: sa.Connection, version: sa.Row) -> TrainingRecord:
+    return TrainingRecord.from_bytes(registry.file(conn, version.id, TrainingRecord.FILE) or b"")

@@ -4,29 +4,29 @@ import json
 
 import numpy as np
 
-from models.training.record import TUNING
-from models.training.splits import TooFewLabels
-from worker.arrays import to_bytes
-from worker.jobs.retrain.outcome import give_up
-from worker.jobs.retrain.state import Retrain
-from worker.step import Step
+from dupwatch.models.training.record import TUNING
+from dupwatch.models.training.splits import TooFewLabels
+from dupwatch.worker.engine.step import Step
+from dupwatch.worker.jobs.retrain.outcome import give_up
+from dupwatch.worker.jobs.retrain.state import RetrainState
+from dupwatch.worker.vectors.arrays import to_bytes
 
 
 def encode(step: Step) -> None:
-    retrain = Retrain(step)
+    retrain = RetrainState(step)
     # Only a cross-encoder goes on to learn from the texts that the encoder was tuned on.
     needed = (retrain.split.part != TUNING) | retrain.plan.trains_networks
-    retrain.source.vectors(retrain.start, np.flatnonzero(needed))
+    retrain.provider.vectors(retrain.start, np.flatnonzero(needed))
     with step.finish() as conn:
         step.then(conn, "retrain.train")
 
 
 def train(step: Step) -> None:
-    retrain = Retrain(step)
+    retrain = RetrainState(step)
     plan, settings = retrain.plan, step.settings.training
-    supervision = retrain.supervision(1 - plan.encoder_share)
+    control = retrain.control(1 - plan.encoder_share)
     try:
-        trained = retrain.course.train(retrain.start, plan.kind, settings, supervision, plan.trains_networks)
+        trained = retrain.experiment.train(retrain.start, plan.kind, settings, control, plan.trains_networks)
     except TooFewLabels as shortage:
         return give_up(step, str(shortage), plan.newest_label)
 

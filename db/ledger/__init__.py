@@ -1,0 +1,1 @@
+"""Jobs and their steps as rows, and the processes that run them."""

@@ -1,0 +1,1 @@
+"""Reads and writes of items, labels, results and models: a module for each subject."""

@@ -1,0 +1,123 @@
+"""Published clusters, their flags and their history."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from dupwatch.db.bulk import among, insert_rows, stored_time
+from dupwatch.db.schema import cluster_events, clusters, flags, items
+from dupwatch.db.store import now
+
+FLAG_COLUMNS = (
+    "item_id",
+    "cluster_id",
+    "probability",
+    "reason",
+    "model_version",
+    "run_id",
+    "first_flagged_at",
+)
+
+
+def ids_holding(conn: sa.Connection, chosen: sa.ColumnElement[bool]) -> set[int]:
+    """The clusters of the items that meet the condition."""
+    as_member = sa.select(flags.c.cluster_id).join_from(items, flags).where(chosen)
+    as_canonical = sa.select(clusters.c.id).join_from(items, clusters).where(chosen)
+    return {*conn.scalars(as_member), *conn.scalars(as_canonical)} - {None}
+
+
+def of_items(conn: sa.Connection, item_ids: Iterable[int]) -> set[int]:
+    return ids_holding(conn, among(conn, items.c.id, item_ids))
+
+
+def of_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None) -> set[int]:
+    """The clusters that hold any of these texts, or else all of the collection's."""
+    if keys is None:
+        return set(conn.scalars(sa.select(clusters.c.id).where(clusters.c.collection_id == collection_id)))
+    return ids_holding(
+        conn, among(conn, items.c.text_key, keys) & (items.c.collection_id + 0 == collection_id)
+    )
+
+
+def members(conn: sa.Connection, cluster_ids: Iterable[int]) -> Sequence[sa.Row]:
+    """The flagged items of these clusters, each with its canonical item."""
+    canonical = items.alias()
+    query = (
+        sa.select(
+            flags.c.item_id,
+            items.c.text_key,
+            clusters.c.canonical_id,
+            canonical.c.text_key.label("canonical_key"),
+            flags.c.probability,
+            flags.c.reason,
+            flags.c.cluster_id,
+            flags.c.model_version,
+            flags.c.run_id,
+        )
+        .join_from(clusters, flags, flags.c.cluster_id == clusters.c.id)
+        .join(items, items.c.id == flags.c.item_id)
+        .join(canonical, canonical.c.id == clusters.c.canonical_id)
+    )
+    return conn.execute(query.where(among(conn, clusters.c.id, cluster_ids))).all()
+
+
+def create(conn: sa.Connection, collection_id: int, canonical_ids: Sequence[int]) -> dict[int, int]:
+    """New clusters' ids, by canonical item."""
+    last = conn.scalar(sa.select(sa.func.max(clusters.c.id))) or 0
+    moment = stored_time(conn, now(conn))
+    rows = ((collection_id, item, moment) for item in canonical_ids)
+    insert_rows(conn, clusters, ("collection_id", "canonical_id", "created_at"), rows)
+    made = sa.select(clusters.c.canonical_id, clusters.c.id).where(
+        clusters.c.id > last, clusters.c.collection_id == collection_id
+    )
+    return dict(conn.execute(made).all())
+
+
+def set_canonicals(conn: sa.Connection, canonical_ids: dict[int, int]) -> None:
+    if canonical_ids:
+        changes = [{"cluster": cluster, "canonical_id": item} for cluster, item in canonical_ids.items()]
+        conn.execute(clusters.update().where(clusters.c.id == sa.bindparam("cluster")), changes)
+
+
+def remove(conn: sa.Connection, cluster_ids: Iterable[int]) -> None:
+    conn.execute(clusters.delete().where(among(conn, clusters.c.id, cluster_ids)))
+
+
+def write_flags(conn: sa.Connection, rows: Sequence[Sequence[Any]]) -> None:
+    """Add or replace flags, given as FLAG_COLUMNS less the last: an item keeps its first_flagged_at."""
+    replaced = flags.delete().where(among(conn, flags.c.item_id, (row[0] for row in rows)))
+    earlier = conn.execute(replaced.returning(flags.c.item_id, flags.c.first_flagged_at))
+    first = {item: stored_time(conn, moment) for item, moment in earlier}
+    moment = stored_time(conn, now(conn))
+    insert_rows(conn, flags, FLAG_COLUMNS, ((*row, first.get(row[0], moment)) for row in rows))
+
+
+def unflag(conn: sa.Connection, item_ids: Iterable[int]) -> None:
+    # A reason may quote the canonical item, which may be on its way out.
+    conn.execute(
+        flags.update().where(among(conn, flags.c.item_id, item_ids)).values(cluster_id=None, reason="")
+    )
+
+
+def forget_flags(conn: sa.Connection, item_ids: Iterable[int]) -> None:
+    conn.execute(flags.delete().where(among(conn, flags.c.item_id, item_ids)))
+
+
+def record_changes(
+    conn: sa.Connection, collection_id: int, run_id: int | None, changes: Iterable[Sequence[Any]]
+) -> None:
+    """Each change is a cluster's id, a word for what happened, and the other cluster's id or None."""
+    shared = (collection_id, run_id, stored_time(conn, now(conn)))
+    columns = ("collection_id", "run_id", "changed_at", "cluster_id", "change", "other_cluster_id")
+    insert_rows(conn, cluster_events, columns, ((*shared, *change) for change in changes))
+
+
+def adopt_changes(conn: sa.Connection, collection_id: int, run_id: int) -> None:
+    """Count the changes that edits and deletes made since the last run as this run's."""
+    events = cluster_events.c
+    conn.execute(
+        cluster_events.update()
+        .where(events.run_id.is_(None), events.collection_id == collection_id)
+        .values(run_id=run_id)
+    )

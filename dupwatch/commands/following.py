@@ -1,0 +1,73 @@
+"""Sees a submitted job through: here if there is no broker, else on the workers."""
+
+import time
+from typing import Any
+
+import sqlalchemy as sa
+
+from dupwatch.commands.progress import showing_progress
+from dupwatch.db.ledger import jobs
+from dupwatch.db.store import Store
+from dupwatch.terminal import note, print_json, say
+from dupwatch.worker.config.errors import Failed, Refused
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.engine.inline import POLL_SECONDS, run_job
+from dupwatch.worker.engine.runner import Runner
+from dupwatch.worker.engine.spare_cores import spare_cores
+from dupwatch.worker.engine.submit import existing_job
+from dupwatch.worker.service.webhook import announce
+
+OUTAGE_SECONDS = 300
+
+
+def carry_out(
+    settings: Settings, store: Store, job_id: int, wait: bool, as_json: bool
+) -> dict[str, Any] | None:
+    """The job's result, or None once a queued job's id has been printed."""
+    if settings.broker_url is not None:
+        from dupwatch.worker.service.waking import wake
+
+        if (fault := wake(settings, store)) is not None:
+            note(f"The broker cannot be reached: {fault}")
+            note(f"Job {job_id} is recorded, and will run when it is back.")
+        if not wait:
+            if as_json:
+                print_json({"job_id": job_id, "state": "queued"})
+            else:
+                note(f"Queued. Follow it with: dupwatch jobs wait {job_id}")
+                say(str(job_id))
+            return None
+    return follow(settings, store, job_id)
+
+
+def follow(settings: Settings, store: Store, job_id: int) -> dict[str, Any]:
+    """Wait for the job to end, and give its result or raise its error."""
+    runner = Runner(store, settings)
+    with showing_progress(runner, job_id):
+        if settings.broker_url is None:
+            with spare_cores(settings, store, job_id):
+                run_job(runner, job_id)
+        job = _ended(store, job_id)
+    if settings.broker_url is None and (fault := announce(settings, store)):
+        note(f"The webhook failed ({fault}). A later command will call it again.")
+    if job.state == "cancelled":
+        raise Failed(f"job {job_id} was cancelled")
+    if job.state == "failed":
+        raise Refused(job.error) if job.refused else Failed(f"job {job_id} failed: {job.error}")
+    return {"job_id": job_id, **job.result}
+
+
+def _ended(store: Store, job_id: int) -> sa.Row:
+    reached_at = time.monotonic()
+    while True:
+        try:
+            with store.read() as conn:
+                job = existing_job(conn, job_id)
+            if job.state not in jobs.UNFINISHED:
+                return job
+            reached_at = time.monotonic()
+        except sa.exc.OperationalError:
+            # The job outlives a restart of the database, so its follower should too.
+            if time.monotonic() > reached_at + OUTAGE_SECONDS:
+                raise
+        time.sleep(POLL_SECONDS)

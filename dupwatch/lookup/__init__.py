@@ -1,0 +1,1 @@
+"""Answers that store nothing: checks of a text, scores of pairs, and exports."""

@@ -1,0 +1,116 @@
+"""The pairs that are open for review, in the two orders in which they are asked."""
+
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from dupwatch.db.queries import collections, items, labels, published, reviews
+from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE
+from dupwatch.models.training.active_learning import expected_log_odds, sampling_order
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.labels.origins import AUDIT, UNCERTAIN
+from dupwatch.worker.vectors.graph import read_links
+from dupwatch.worker.vectors.segments import GRAPH, Segments
+
+POOL_SIZE = 10_000
+MOST_UNLIKELY = 5_000
+# `texts` is the XOR of the two keys: it names the pair of texts in either order, and in any scope.
+_ROW = np.dtype([("item", "i8"), ("other", "i8"), ("texts", "i8"), ("probability", "f8")])
+
+
+class Pair(NamedTuple):
+    item_id: int
+    other_id: int
+
+
+class Candidate(NamedTuple):
+    """A pair as a run scored it."""
+
+    pair: Pair
+    origin: str
+    texts: int
+    probability: float
+    model_version: int
+
+
+# A pile for each origin. Cards leave it as they turn out to have been judged.
+type ReviewPool = dict[str, dict[Pair, Candidate]]
+
+
+def build_pool(
+    conn: sa.Connection, collection_id: int, settings: Settings, random: np.random.Generator
+) -> ReviewPool:
+    """Reads every flag and possible pair, so a server keeps the result."""
+    collection = collections.get(conn, collection_id)
+    version, threshold = collection.published_version, collection.published_threshold
+    if version is None:
+        return {AUDIT: {}, UNCERTAIN: {}}
+    flags, possibles = (
+        np.fromiter(
+            ((a, b, x ^ y, p) for a, b, x, y, p in published.scan_pairs(conn, collection_id, flagged)), _ROW
+        )
+        for flagged in (True, False)
+    )
+    unlikely, weight = _sample_unlikely(Segments(conn, settings, collection_id), threshold, random)
+    pairs = np.concatenate([flags, possibles, unlikely])
+    places, unlabelled = _open_places(conn, collection_id, pairs["texts"], len(flags))
+
+    answered = np.array(reviews.answers(conn, collection_id, (AUDIT, UNCERTAIN), version), float).reshape(
+        -1, 2
+    )
+    log_odds = expected_log_odds(pairs["probability"][places], threshold, *answered.T)
+    weights = np.where(places < len(flags) + len(possibles), 1, weight)
+    orders = {
+        # Flags that a label disputes would bias the audit, as those that a label confirms are not asked.
+        AUDIT: random.permutation(places[unlabelled & (places < len(flags))]),
+        UNCERTAIN: places[sampling_order(log_odds, weights, pairs["other"][places], random)],
+    }
+    return {
+        origin: {
+            Pair(item, other): Candidate(Pair(item, other), origin, texts, probability, version)
+            for item, other, texts, probability in pairs[order[:POOL_SIZE]].tolist()
+        }
+        for origin, order in orders.items()
+    }
+
+
+def _open_places(
+    conn: sa.Connection, collection_id: int, texts: np.ndarray, flags: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first place of each open pair of different texts, and which of them have no label.
+
+    The others are flagged against their label.
+    """
+    rows = ((one ^ other, same) for one, other, same in labels.scan(conn, collection_id))
+    labelled = np.fromiter(rows, [("texts", "i8"), ("same", "?")])
+    distinct, places = np.unique(texts, return_index=True)
+    disputed = (places < flags) & np.isin(distinct, labelled["texts"][~labelled["same"]])
+    unlabelled = ~np.isin(distinct, labelled["texts"])
+    is_open = (distinct != 0) & (disputed | unlabelled)
+    return places[is_open], unlabelled[is_open]
+
+
+def _sample_unlikely(
+    segments: Segments, threshold: float, random: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """Scored pairs that no view lists, and how many each stands for.
+
+    Nearly all that a cautious model lists are duplicates, and one trained on those alone flags everything.
+    """
+    graph = segments.of(GRAPH)
+    if not graph:
+        return np.empty(0, _ROW), 1
+    sizes = np.array([segment.size for segment in graph])
+    chosen = graph[random.choice(len(graph), p=sizes / sizes.sum())]
+    links = read_links(segments, graph, segments.keys([chosen]))
+    links = links[links["probability"] < threshold * POSSIBLE_SHARE]
+    drawn = random.permutation(links)[:MOST_UNLIKELY]
+    stored = items.by_keys(segments.conn, segments.collection_id, np.r_[drawn["key"], drawn["other"]])
+    ids = {key: item_id for item_id, key in reversed(stored)}
+    rows = [
+        (max(ids[key], ids[other]), min(ids[key], ids[other]), key ^ other, probability)
+        for key, other, probability in drawn.tolist()
+        if key in ids and other in ids
+    ]
+    return np.array(rows, _ROW), sizes.sum() / chosen.size * max(len(links) / MOST_UNLIKELY, 1)

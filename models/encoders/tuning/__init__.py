@@ -1,0 +1,1 @@
+"""Distils and fine-tunes encoders."""

@@ -1,0 +1,1 @@
+"""Pairs of texts, parsed and aligned word by word."""

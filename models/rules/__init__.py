@@ -1,0 +1,1 @@
+"""Differences that a vector hides, and the reasons that name them."""

@@ -1,0 +1,1 @@
+"""The networks of `cnn`, `malstm` and `stack`, and their training."""

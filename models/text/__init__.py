@@ -1,0 +1,1 @@
+"""Texts before any network sees them: cleaning, language, words and n-grams."""

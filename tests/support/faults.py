@@ -1,0 +1,69 @@
+"""Faults. Each strikes while the pool process `pid` is held in a step, and calls `go_on` to end the hold."""
+
+import os
+import signal
+from dataclasses import dataclass
+
+import redis
+
+from tests.support.fleet import Fleet
+from tests.support.servers import Postgres, Redis
+
+
+@dataclass
+class Faults:
+    fleet: Fleet
+    postgres: Postgres
+    redis: Redis
+
+    def kill_pool_process(self, pid, go_on):
+        os.kill(pid, signal.SIGKILL)
+        go_on()
+
+    def kill_worker(self, pid, go_on):
+        worker = self._worker_of(pid)
+        os.killpg(worker.pid, signal.SIGKILL)
+        worker.wait()
+        go_on()
+        self.fleet.start(*worker.args[len(self.fleet.program) :])
+
+    def terminate_worker(self, pid, go_on):
+        worker = self._worker_of(pid)
+        worker.terminate()
+        assert worker.wait(120) == 0
+        go_on()
+        self.fleet.start(*worker.args[len(self.fleet.program) :])
+
+    def freeze_worker(self, pid, go_on):
+        """Until another worker has done its step."""
+        worker = self._worker_of(pid)
+        os.killpg(worker.pid, signal.SIGSTOP)
+        go_on()
+        self.fleet.until(lambda: not self._has_step(worker), "another worker to take over")
+        os.killpg(worker.pid, signal.SIGCONT)
+
+    def wipe_redis(self, pid, go_on):
+        with redis.Redis.from_url(self.redis.url) as client:
+            client.flushall()
+        go_on()
+
+    def restart_redis(self, pid, go_on):
+        self.redis.stop()
+        go_on()
+        self.redis.start()
+
+    def restart_postgres(self, pid, go_on):
+        self.postgres.stop()
+        try:
+            go_on()
+        finally:
+            self.postgres.start()
+
+    def _worker_of(self, pid):
+        return next(process for process in self.fleet.processes if process.pid == os.getpgid(pid))
+
+    def _has_step(self, worker):
+        rows = [
+            row for job in self.fleet.jobs() if job.state == "running" for row in self.fleet.steps(job.id)
+        ]
+        return any(row.state == "running" and row.worker.endswith(f":{worker.pid}") for row in rows)

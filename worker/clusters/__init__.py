@@ -1,0 +1,1 @@
+"""Published clusters: replacing them, and mending them between runs."""

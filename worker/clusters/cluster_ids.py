@@ -1,0 +1,51 @@
+"""Decides which cluster ids live on when clusters are drawn anew."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+
+class Change(NamedTuple):
+    cluster_id: int
+    change: str
+    other_cluster_id: int | None = None
+
+
+class ClusterMatching:
+    """An old cluster passes its id to the new one with most of its items. Of several ids, the oldest wins.
+
+    `before` gives each item's cluster id and `after` each item's canonical item, canonical items included.
+    """
+
+    def __init__(self, before: dict[int, int], after: dict[int, int]) -> None:
+        self._old_sizes, self._new_sizes = Counter(before.values()), Counter(after.values())
+        self._shared = Counter(
+            (before[item], canonical) for item, canonical in after.items() if item in before
+        )
+        self._heirs: dict[int, int] = {}
+        self._origins: dict[int, list[int]] = defaultdict(list)
+        for old, canonical in sorted(self._shared, key=lambda pair: (-self._shared[pair], pair)):
+            self._heirs.setdefault(old, canonical)
+            self._origins[canonical].append(old)
+        self.inherited: dict[int, int] = {}
+        for old in sorted(self._heirs):
+            self.inherited.setdefault(self._heirs[old], old)
+        self.newcomers = sorted(self._new_sizes.keys() - self.inherited.keys())
+        self.ended = sorted(self._old_sizes.keys() - set(self.inherited.values()))
+
+    def changes(self, created: dict[int, int]) -> list[Change]:
+        """What happened to each cluster, given the newcomers' ids by canonical item."""
+        changes = []
+        for canonical, old in self.inherited.items():
+            if self._shared[old, canonical] < self._new_sizes[canonical]:
+                changes.append(Change(old, "grew"))
+            if self._shared[old, canonical] < self._old_sizes[old]:
+                changes.append(Change(old, "shrank"))
+        for old in self.ended:
+            heir = self._heirs.get(old)
+            changes.append(
+                Change(old, "dissolved") if heir is None else Change(old, "merged", self.inherited[heir])
+            )
+        for canonical, new in created.items():
+            origins = self._origins.get(canonical)
+            changes.append(Change(new, "split", origins[0]) if origins else Change(new, "created"))
+        return changes

@@ -1,0 +1,1 @@
+"""Settings, options, errors and logs."""

@@ -1,0 +1,1 @@
+"""Records jobs, and runs their steps under leases."""

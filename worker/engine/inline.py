@@ -1,0 +1,41 @@
+"""Runs a job in the calling process, for installs with no broker."""
+
+import os
+import socket
+import time
+
+from dupwatch.db.ledger import jobs, steps
+from dupwatch.worker.engine.runner import Runner
+
+POLL_SECONDS = 0.1
+
+
+def run_job(runner: Runner, job_id: int) -> None:
+    """Run the job to its end, after any interrupted or waiting jobs that it must follow."""
+    while True:
+        with runner.store.read() as conn:
+            job = jobs.get(conn, job_id)
+            if job is None or job.state not in jobs.UNFINISHED:
+                return
+            first = steps.first_in_line(conn, job_id)
+        if not runner.run_next(job_id=first):
+            _release_orphans(runner, first)
+            time.sleep(POLL_SECONDS)
+
+
+def _release_orphans(runner: Runner, job_id: int) -> None:
+    """Spare the user the wait for the lease of a killed command. A wrong guess is safe: the token decides."""
+    with runner.store.read() as conn:
+        running = [row for row in steps.of_job(conn, job_id) if row.state == "running"]
+    for row in running:
+        host, _, pid = row.worker.rpartition(":")
+        if host == socket.gethostname() and _has_ended(int(pid)):
+            runner.release(row)
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        os.getpgid(pid)
+    except ProcessLookupError:
+        return True
+    return False

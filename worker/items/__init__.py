@@ -1,0 +1,1 @@
+"""Stages, loads and deletes items."""

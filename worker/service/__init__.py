@@ -1,0 +1,1 @@
+"""`dupwatch worker`: Celery, the broker and the webhook."""

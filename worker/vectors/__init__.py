@@ -1,0 +1,1 @@
+"""Vectors, indexes and neighbour lists as the store keeps them."""

@@ -1,0 +1,1 @@
+"""Model versions: storing, loading and activating them."""

@@ -1,0 +1,61 @@
+"""What people do with versions: activate one, roll back, and see whether a retrain is due or under way."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from dupwatch.db.ledger import jobs
+from dupwatch.db.queries import collections, labels, registry
+from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.labels.origins import ORIGINS
+
+_LARGEST_VERSION = 2**31 - 1
+
+
+def existing_version(conn: sa.Connection, collection_id: int, number: int | None) -> sa.Row:
+    """That version, or else the active one."""
+    found = registry.find(conn, collection_id, number) if abs(number or 0) <= _LARGEST_VERSION else None
+    if found is None:
+        which = "no model yet" if number is None else f"no model version {number}"
+        raise Refused(f"there is {which}: see `dupwatch models list`")
+    return found
+
+
+def activate(conn: sa.Connection, collection_id: int, number: int, by: str, rollback: bool = False) -> sa.Row:
+    """A person's choice stands: automatic retrains only register challengers until a person retrains."""
+    collections.lock(conn, collection_id)
+    version = existing_version(conn, collection_id, number)
+    registry.artifact(conn, version)  # It raises if the version is damaged.
+    if not version.active:
+        registry.activate(conn, version, by, rollback)
+    collections.update(conn, collection_id, model_held=True)
+    return version
+
+
+def rollback(conn: sa.Connection, collection_id: int, by: str) -> sa.Row:
+    """Undo the last activation. Doing so again goes further back."""
+    collections.lock(conn, collection_id)
+    trail: list[int] = []
+    for activation in registry.history(conn, collection_id):
+        trail = trail[:-1] if activation.rollback else [*trail, activation.version]
+    if len(trail) < 2:
+        raise Refused("no version was active before this one, so there is nothing to roll back to")
+    return activate(conn, collection_id, trail[-2], by, rollback=True)
+
+
+def under_way(conn: sa.Connection, collection_id: int, params: dict[str, Any]) -> int | None:
+    """An unfinished retrain that makes the same model from the same labels."""
+    for job in jobs.recent(conn, collection_id, "retrain", jobs.UNFINISHED):
+        if job.params == params and not labels.count_since(conn, collection_id, ORIGINS, job.queued_at):
+            return job.id
+    return None
+
+
+def newest_label_seen(conn: sa.Connection, collection_id: int) -> int:
+    last = jobs.recent(conn, collection_id, "retrain", ["done"], limit=1)
+    return last[0].result.get("newest_label", 0) if last else 0
+
+
+def new_labels(conn: sa.Connection, collection_id: int) -> int:
+    """The labels that were added or changed since the last retrain began."""
+    return labels.count(conn, collection_id, after=newest_label_seen(conn, collection_id))
