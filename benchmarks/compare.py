@@ -21,15 +21,8 @@ import pandas as pd
 from benchmarks.exactness import flags_kept
 from benchmarks.install import Install, Result, measured
 from benchmarks.interfaces import views
-from dupwatch.models.clustering.linkage import components
-from dupwatch.models.clustering.measures import (
-    bootstrap,
-    group_counts,
-    measures_of,
-    pair_f1,
-    recall_at_precision,
-)
-from dupwatch.worker.config.settings import Settings
+from dupwatch.models.base.components import components
+from dupwatch.models.clustering.measures import bootstrap, group_counts, measures_of, pair_f1, recall_at_precision
 
 PEERS = Path(__file__).with_name("peers.py")
 COSINES = np.arange(0.80, 0.995, 0.01).round(2)
@@ -37,9 +30,7 @@ THRESHOLDS = (0.3, 0.4, 0.45, 0.55, 0.6, 0.65, 0.7, 0.8)
 NEW_ITEMS = 5_000
 
 
-def peer(
-    options: argparse.Namespace, name: str, items: str, *arguments: object
-) -> tuple[pd.DataFrame, Result]:
+def peer(options: argparse.Namespace, name: str, items: str, *arguments: object) -> tuple[pd.DataFrame, Result]:
     output = options.work / "peer.parquet"
     _, cost = measured([options.python, PEERS, name, options.data / items, output, *arguments], options.work)
     return pd.read_parquet(output), cost
@@ -83,9 +74,7 @@ def with_models_of(install: Install, name: str) -> Install:
     target.run("migrate")
     with closing(sqlite3.connect(target.folder / "dupwatch.db")) as conn, conn:
         conn.execute("ATTACH ? AS fitted", [str(install.folder / "dupwatch.db")])
-        conn.execute(
-            "INSERT INTO collections (id, name, cache_key) SELECT id, name, cache_key FROM fitted.collections"
-        )
+        conn.execute("INSERT INTO collections (id, name, cache_key) SELECT id, name, cache_key FROM fitted.collections")
         for table in "models", "model_files", "activations":
             conn.execute(f"INSERT INTO {table} SELECT * FROM fitted.{table}")
     return target
@@ -111,14 +100,10 @@ def quora(options: argparse.Namespace) -> Iterator[Result]:
     pairs, cost = peer(options, "mining", file.name)
     near = {cosine: pairs[pairs.cosine >= cosine] for cosine in COSINES}
     runs = {
-        cosine: components(len(items), part.left.to_numpy(), part.right.to_numpy())
-        for cosine, part in near.items()
+        cosine: components(len(items), part.left.to_numpy(), part.right.to_numpy()) for cosine, part in near.items()
     }
     true_pairs = sum(size * (size - 1) // 2 for size in items.true_group.value_counts())
-    raw = max(
-        2 * (groups[part.left] == groups[part.right]).sum() / (len(part) + true_pairs)
-        for part in near.values()
-    )
+    raw = max(2 * (groups[part.left] == groups[part.right]).sum() / (len(part) + true_pairs) for part in near.values())
     yield {"method": "paraphrase_mining", **cost, **sweep(runs, groups, default=0.94), "raw_pair_f1": raw}
 
 
@@ -133,15 +118,9 @@ def pool(options: argparse.Namespace) -> Iterator[Result]:
     yield {"method": "dupwatch, fast", **install.timed("run", file, "--encoder", "fast")}
     yield {"method": "dupwatch, fast, fitted", **with_models_of(install, "pool-fitted").timed("run", file)}
     tenth = with_models_of(install, "pool-tenth")
-    yield {
-        "method": "dupwatch, fast, fitted, a tenth",
-        **tenth.timed("run", tenth.file(pd.read_parquet(file)[::10])),
-    }
-    yield {
-        "method": "SemHash, stand-in",
-        **peer(options, "semhash", file.name, "--model", stand_in(options))[1],
-    }
-    yield {"method": "dupwatch, fast", **flags_kept(install.folder / "dupwatch.db")}
+    yield {"method": "dupwatch, fast, fitted, a tenth", **tenth.timed("run", tenth.file(pd.read_parquet(file)[::10]))}
+    yield {"method": "SemHash, stand-in", **peer(options, "semhash", file.name, "--model", stand_in(options))[1]}
+    yield {"method": "dupwatch, fast", **flags_kept(install.settings)}
 
 
 def night(options: argparse.Namespace) -> Iterator[Result]:
@@ -151,8 +130,8 @@ def night(options: argparse.Namespace) -> Iterator[Result]:
     yield {"run": "first", **install.timed("run", install.file(items.drop(new.index)))}
     yield {"run": "night", **install.timed("run", install.file(new))}
     yield {"run": "no change", **install.timed("dedup")}
-    yield {"milliseconds": dict(views(Settings(database_url=f"sqlite:///{install.folder}/dupwatch.db")))}
-    yield flags_kept(install.folder / "dupwatch.db")
+    yield {"milliseconds": dict(views(install.settings))}
+    yield flags_kept(install.settings)
 
 
 def main() -> None:

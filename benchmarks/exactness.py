@@ -1,10 +1,8 @@
 """How many of the flags that an exact search would give survive the approximate one."""
 
-from pathlib import Path
-
 import numpy as np
 
-from dupwatch.db.queries import collections, registry
+from dupwatch.install import existing_collection
 from dupwatch.models.search.index import NEIGHBOURS, Index
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.vectors.arrays import key_set, locate
@@ -12,22 +10,20 @@ from dupwatch.worker.vectors.graph import empty_lists, merge_lists, read_corpus,
 from dupwatch.worker.vectors.indexing import read_part, vector_segments
 from dupwatch.worker.vectors.segments import GRAPH, Segments
 from dupwatch.worker.versions import artifacts
+from dupwatch.worker.versions.activation import existing_version
 
 SAMPLE = 4_000
 
 
-def flags_kept(database: Path) -> dict:
+def flags_kept(settings: Settings) -> dict:
     """Of sampled texts' exact neighbours that score over the threshold, the share that was listed."""
-    settings = Settings(database_url=f"sqlite:///{database}")
     with settings.open_store().read() as conn:
-        collection = collections.find(conn, "default")
-        model = artifacts.load(conn, registry.find(conn, collection.id))
+        collection = existing_collection(conn, "default")
+        model = artifacts.load(conn, existing_version(conn, collection.id, None))
         segments = Segments(conn, settings, collection.id)
         keys, scopes, vectors, _ = read_part(segments, model, vector_segments(segments, model))
         sample = np.sort(np.random.default_rng(0).choice(len(keys), SAMPLE, replace=False))
-        found = Index(vectors, scopes).search(
-            vectors[sample], scopes[sample], NEIGHBOURS + 1, settings.threads
-        )
+        found = Index(vectors, scopes).search(vectors[sample], scopes[sample], NEIGHBOURS + 1, settings.threads)
         exact = empty_lists(keys[sample])
         merge_lists(exact, keys[found.rows], found.similarities)
         owners, places = np.nonzero(model.worth_scoring(exact["similarities"].astype(np.float32)))

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
+from dupwatch.models.base.components import components
 from dupwatch.models.base.runtime import Runtime
-from dupwatch.models.clustering.linkage import components
 from dupwatch.models.clustering.pipeline import candidate_pairs
 from dupwatch.models.encoders.base import Encoder
 from dupwatch.models.encoders.registry import pretrained
@@ -83,12 +83,8 @@ def stream(items: pd.DataFrame, encoder: Encoder, runtime: Runtime) -> Stream:
     return Stream(pairs, groups[pairs.left] == groups[pairs.right])
 
 
-def fit(
-    streams: list[Stream], by_spelling: bool = False, duplicate_weight: float = MEANING_WEIGHT
-) -> list[float]:
-    terms = np.concatenate(
-        [pairs.in_batches(spelling_terms if by_spelling else meaning_terms) for pairs, _ in streams]
-    )
+def fit(streams: list[Stream], by_spelling: bool = False, duplicate_weight: float = MEANING_WEIGHT) -> list[float]:
+    terms = np.concatenate([pairs.in_batches(spelling_terms if by_spelling else meaning_terms) for pairs, _ in streams])
     fitted = LogisticRegression(C=100, max_iter=1000, class_weight={False: 1, True: duplicate_weight})
     fitted.fit(terms[:, 1:], np.concatenate([labels for _, labels in streams]))
     return np.r_[fitted.intercept_, fitted.coef_[0]].round(2).tolist()

@@ -16,19 +16,15 @@ import numpy as np
 import pandas as pd
 import psutil
 from numpy.typing import ArrayLike
+from pydantic import SecretStr
 from sklearn.metrics import average_precision_score
 
-from dupwatch.models.clustering.measures import (
-    bootstrap,
-    group_counts,
-    measures_of,
-    pair_f1,
-    recall_at_precision,
-)
+from dupwatch.models.clustering.measures import bootstrap, group_counts, measures_of, pair_f1, recall_at_precision
+from dupwatch.worker.config.settings import Settings
 from tests.support.driving import COMMAND, ROOT, dupwatch
 
 COLUMNS = ["question1", "question2", "is_duplicate"]
-LOOKALIKES = ROOT / "tests" / "models" / "lookalikes.csv"
+LOOKALIKES = ROOT / "tests" / "models" / "scorers" / "lookalikes.csv"
 TARGET, STRIDE, MOST_RUNS = 0.75, 0.08, 6
 SAMPLE_SECONDS = 0.1
 Result = dict[str, Any]
@@ -37,15 +33,10 @@ Result = dict[str, Any]
 def measured(command: Sequence[Any], cwd: Path, env: dict[str, str] | None = None) -> tuple[str, Result]:
     """A command's output, the time that it took, and the most memory that its processes held together."""
     started, words, peak = time.monotonic(), list(map(str, command)), 0
-    with (
-        tempfile.TemporaryFile("w+") as output,
-        psutil.Popen(words, cwd=cwd, env=env, stdout=output) as process,
-    ):
+    with tempfile.TemporaryFile("w+") as output, psutil.Popen(words, cwd=cwd, env=env, stdout=output) as process:
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             with suppress(psutil.NoSuchProcess):
-                peak = max(
-                    peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)])
-                )
+                peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
             time.sleep(SAMPLE_SECONDS)
         seconds, (_, status, usage) = time.monotonic() - started, ended
         if status:
@@ -64,6 +55,11 @@ class Install:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
+
+    @property
+    def settings(self) -> Settings:
+        url = SecretStr(f"sqlite:///{self.folder / 'dupwatch.db'}")
+        return Settings(database_url=url, cache_folder=self.folder, broker_url=None)
 
     def copy(self, folder: Path) -> Install:
         shutil.rmtree(folder, ignore_errors=True)
@@ -107,9 +103,7 @@ class Install:
         }
         runs, too_low = [counts], result["precision"] < TARGET
         while sweep and (measures_of(runs[-1]).precision < TARGET) == too_low and len(runs) < MOST_RUNS:
-            threshold = (
-                min(threshold + STRIDE, (1 + threshold) / 2) if too_low else max(threshold - STRIDE, 0.05)
-            )
+            threshold = min(threshold + STRIDE, (1 + threshold) / 2) if too_low else max(threshold - STRIDE, 0.05)
             self.run("dedup", DUPWATCH_THRESHOLD=str(threshold))
             runs.append(group_counts(self.canonical(items), groups))
         if sweep:

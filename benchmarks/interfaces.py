@@ -65,9 +65,7 @@ def commands(install: Install, items: pd.DataFrame, new: pd.DataFrame, pairs: pd
 def views(settings: Settings) -> Timings:
     store = settings.open_store()
     with store.read() as conn:
-        sample = (
-            conn.execute(sa.text("SELECT item_id, cluster_id FROM flagged_duplicates")).mappings().first()
-        )
+        sample = conn.execute(sa.text("SELECT item_id, cluster_id FROM flagged_duplicates")).mappings().one()
         queries = {
             "a flag by item_id": "SELECT * FROM flagged_duplicates WHERE item_id = :item_id",
             "flags by cluster_id": "SELECT * FROM flagged_duplicates WHERE cluster_id = :cluster_id",
@@ -77,7 +75,7 @@ def views(settings: Settings) -> Timings:
         for name, query in queries.items():
             yield (
                 name,
-                milliseconds(lambda text: conn.execute(text, sample).all(), sa.text(query), repeats=REPEATS),
+                milliseconds(lambda text: conn.execute(text, dict(sample)).all(), sa.text(query), repeats=REPEATS),
             )
     store.close()
 
@@ -131,14 +129,8 @@ def main() -> None:
             items = pd.concat([pool[: size - 1], pool[1:2].assign(id="copy")])
             for database in "SQLite", "PostgreSQL":
                 folder = stack.enter_context(tempfile.TemporaryDirectory())
-                url = (
-                    postgres.new_database() if database == "PostgreSQL" else f"sqlite:///{folder}/dupwatch.db"
-                )
-                os.environ |= {
-                    "DUPWATCH_DATABASE_URL": url,
-                    "DUPWATCH_BROKER_URL": "",
-                    "DUPWATCH_CACHE_FOLDER": folder,
-                }
+                url = postgres.new_database() if database == "PostgreSQL" else f"sqlite:///{folder}/dupwatch.db"
+                os.environ |= {"DUPWATCH_DATABASE_URL": url, "DUPWATCH_BROKER_URL": "", "DUPWATCH_CACHE_FOLDER": folder}
                 install = Install(Path(folder))
                 interfaces = {
                     "command": commands(install, items, pool[-size // 100 :], labelled[: size // 10]),

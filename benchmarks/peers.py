@@ -48,9 +48,7 @@ def semhash(options: argparse.Namespace) -> None:
         if threshold != lowest:
             result.rethreshold(threshold)
         flags += [(threshold, flag.duplicate_of["row"], flag.record["row"]) for flag in result.filtered]
-    pd.DataFrame(flags, columns=["threshold", "left", "right"]).astype(
-        {"left": int, "right": int}
-    ).to_parquet(output)
+    pd.DataFrame(flags, columns=["threshold", "left", "right"]).astype({"left": int, "right": int}).to_parquet(output)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,6 @@ import pandas as pd
 from benchmarks.install import LOOKALIKES, Install, Result
 from dupwatch.lookup.checking import Checker
 from dupwatch.models.clustering.measures import bootstrap, flag_measures, group_counts, measures_of, pair_f1
-from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.vectors.keys import join_text
 
 NIGHTS = 10
@@ -75,7 +74,7 @@ def hadoop(data: Path, install: Install) -> Iterator[Result]:
     items = pd.read_parquet(data / "hadoop_items.parquet")
     install.run("run", install.file(items.drop(columns="true_group")))
     group_of = dict(zip(items.id.astype(str), items.true_group, strict=True))
-    settings = Settings(database_url=f"sqlite:///{install.folder / 'dupwatch.db'}")
+    settings = install.settings
     checker = Checker(settings.open_store(), settings, "default")
     hits = []
     for ticket in items[items.true_group.duplicated(keep=False)].itertuples():
@@ -101,9 +100,7 @@ def lookalikes(_: Path, install: Install) -> Iterator[Result]:
 
 
 def main() -> None:
-    benchmarks = {
-        benchmark.__name__: benchmark for benchmark in (nights, korean, multilingual, hadoop, lookalikes)
-    }
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (nights, korean, multilingual, hadoop, lookalikes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("benchmarks", nargs="*", default=benchmarks)

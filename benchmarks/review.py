@@ -18,7 +18,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dupwatch.db.queries import collections, items, registry
+from benchmarks.install import Install
+from dupwatch.db.queries import collections, items
+from dupwatch.db.states import Origin
+from dupwatch.install import existing_collection
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.clustering.measures import bootstrap, group_counts, measures_of
 from dupwatch.models.clustering.pipeline import candidate_links, candidate_pairs, cluster_links
@@ -29,11 +32,11 @@ from dupwatch.models.text.folding import fold
 from dupwatch.review import answers
 from dupwatch.review.pool import build_pool
 from dupwatch.review.queue import ReviewQueue
-from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.labels import labelling
 from dupwatch.worker.vectors.indexing import read_part, vector_segments
 from dupwatch.worker.vectors.segments import Segments
 from dupwatch.worker.versions import artifacts
+from dupwatch.worker.versions.activation import existing_version
 from tests.support.driving import Driver
 
 COUNTS = (200, 500, 2_000)
@@ -55,7 +58,7 @@ class UnseenHalf:
     def counts(self, driver: Driver, number: int | None = None) -> np.ndarray:
         """Of that version, or else of the active one."""
         with driver.store.read() as conn:
-            version = registry.find(conn, collection_id(driver), number)
+            version = existing_version(conn, collection_id(driver), number)
             if version.artifact_hash not in self._counts:
                 self._counts[version.artifact_hash] = self._measure(artifacts.load(conn, version))
         return self._counts[version.artifact_hash]
@@ -64,24 +67,20 @@ class UnseenHalf:
         if model.vector_versions not in self._searched:
             vectors = model.embed(self.texts, self.runtime)[0]
             neighbours = nearest_within(vectors, threads=self.runtime.threads)
-            self._searched[model.vector_versions] = (
-                Corpus(self.texts, vectors, neighbours.similarities),
-                neighbours,
-            )
+            self._searched[model.vector_versions] = (Corpus(self.texts, vectors, neighbours.similarities), neighbours)
         corpus, neighbours = self._searched[model.vector_versions]
         links = candidate_links(model, corpus, neighbours, self.runtime)
         return group_counts(cluster_links(model, corpus, links, self.runtime).canonical, self.groups)
 
 
 def open_store(folder: Path) -> Driver:
-    folder.mkdir(exist_ok=True)
-    settings = Settings(database_url=f"sqlite:///{folder}/store.db", cache_folder=folder, broker_url=None)
+    settings = Install(folder).settings
     return Driver(settings.open_store(), settings)
 
 
 def collection_id(driver: Driver) -> int:
     with driver.store.read() as conn:
-        return collections.find(conn, driver.collection).id
+        return existing_collection(conn, driver.collection).id
 
 
 def from_the_queue(driver: Driver, groups: dict, random: np.random.Generator) -> Iterator[None]:
@@ -90,7 +89,7 @@ def from_the_queue(driver: Driver, groups: dict, random: np.random.Generator) ->
     queue = ReviewQueue(own, driver.settings.server.audit_share)
     for given in itertools.count():
         with driver.store.read() as conn:
-            promoted = registry.find(conn, own).version != collections.get(conn, own).published_version
+            promoted = existing_version(conn, own, None).version != collections.get(conn, own).published_version
         if promoted:
             driver.dedup()
         with driver.store.write() as conn:
@@ -106,16 +105,14 @@ def from_the_queue(driver: Driver, groups: dict, random: np.random.Generator) ->
 def from_random_candidates(driver: Driver, groups: dict, random: np.random.Generator) -> Iterator[None]:
     own = collection_id(driver)
     with driver.store.read() as conn:
-        model, segments = artifacts.load(conn, registry.find(conn, own)), Segments(conn, driver.settings, own)
+        model, segments = artifacts.load(conn, existing_version(conn, own, None)), Segments(conn, driver.settings, own)
         stored = read_part(segments, model, vector_segments(segments, model))
         names = {item.text_key: item.external_id for item in items.by_external_ids(conn, own, groups)}
-    pairs = np.column_stack(
-        candidate_pairs(model, nearest_within(stored.vectors, threads=driver.settings.threads))
-    )
+    pairs = np.column_stack(candidate_pairs(model, nearest_within(stored.vectors, threads=driver.settings.threads)))
     for keys in stored.keys[random.permutation(pairs)].tolist():
         one, other = (names[key] for key in keys)
         with driver.store.write() as conn:
-            labelling.label_items(conn, own, [(one, other, groups[one] == groups[other])], "import", REVIEWER)
+            labelling.label_items(conn, own, [(one, other, groups[one] == groups[other])], Origin.IMPORT, REVIEWER)
         yield
 
 
@@ -133,12 +130,7 @@ def review(driver: Driver, verdicts: Iterator[None], unseen: UnseenHalf, counts:
         given += sum(1 for _ in itertools.islice(verdicts, count - given))
         result = driver.finish(driver.submit("retrain", automatic=True))
         challenger = result["version"] and measures_of(unseen.counts(driver, result["version"])).f_half
-        yield {
-            "verdicts": given,
-            **figures(unseen.counts(driver)),
-            "gate": result["outcome"],
-            "challenger": challenger,
-        }
+        yield {"verdicts": given, **figures(unseen.counts(driver)), "gate": result["outcome"], "challenger": challenger}
 
 
 def simulate(frame: pd.DataFrame, folder: Path, seeds: int, counts: list[int]) -> Iterator[dict]:
@@ -166,17 +158,13 @@ def main() -> None:
     parser.add_argument("--counts", nargs="+", type=int, default=COUNTS)
     parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
-    print(
-        "The active model's figures, with the 95% interval of F0.5; then the retrain's outcome and its F0.5."
-    )
+    print("The active model's figures, with the 95% interval of F0.5; then the retrain's outcome and its F0.5.")
     for name in arguments.items:
         frame = pd.read_parquet(arguments.data / f"{name}.parquet")
         frame = frame[frame.text.str.strip() != ""]
         with tempfile.TemporaryDirectory() as folder:
             table = pd.DataFrame(simulate(frame, Path(folder), arguments.seeds, arguments.counts))
-        print(
-            f"\n{name}\n{table.to_string(index=False, na_rep='', float_format='{:.3f}'.format)}", flush=True
-        )
+        print(f"\n{name}\n{table.to_string(index=False, na_rep='', float_format='{:.3f}'.format)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ SAMPLE = 2_000
 def measure(client: httpx.Client, collection: str, texts: list[str], goes_on: Callable[[], bool]) -> dict:
     milliseconds, chance = defaultdict(list), random.Random(0)
 
-    def timed(name: str, path: str, body: dict | None = None, **query: object) -> str:
+    def timed(name: str, path: str, body: dict | None = None, **query: str | int) -> str:
         time.sleep(PAUSE_SECONDS)
         started = time.perf_counter()
         method = "POST" if body else "GET"
@@ -82,7 +82,7 @@ def main() -> None:
         print(f"{size:,} items in {store.engine.name}; ready in {time.monotonic() - started:.1f} s")
         phases = {"idle": measure(client, name, texts, for_a_while())}
         if not arguments.idle_only:
-            command = [COMMAND, "dedup", "--full", "--wait", "--collection", name]
+            command = [str(COMMAND), "dedup", "--full", "--wait", "--collection", name]
             with subprocess.Popen(command, stdout=subprocess.DEVNULL) as dedup:
                 phases["during a dedup"] = measure(client, name, texts, lambda: dedup.poll() is None)
             assert dedup.returncode == 0, "the dedup failed"

@@ -28,12 +28,7 @@ def ingest(pool: pd.DataFrame, folder: Path) -> Iterator[Result]:
             os.environ["DUPWATCH_DATABASE_URL"] = url
             for load in "first", "again":
                 cost = Install(folder).timed("ingest", "pool.csv")
-                yield {
-                    "database": database,
-                    "load": load,
-                    "rows_per_second": len(pool) / cost["seconds"],
-                    **cost,
-                }
+                yield {"database": database, "load": load, "rows_per_second": len(pool) / cost["seconds"], **cost}
     finally:
         del os.environ["DUPWATCH_DATABASE_URL"]
         postgres.remove()
@@ -48,10 +43,7 @@ def copies(pool: pd.DataFrame, folder: Path) -> Iterator[Result]:
 def scopes(pool: pd.DataFrame, folder: Path) -> Iterator[Result]:
     for name, scope in ("one", ""), ("of ten", (np.arange(len(pool)) // 10).astype(str)):
         install = Install(folder / name)
-        yield {
-            "scopes": name,
-            **install.timed("run", install.file(pool.assign(scope=scope)), "--encoder", "fast"),
-        }
+        yield {"scopes": name, **install.timed("run", install.file(pool.assign(scope=scope)), "--encoder", "fast")}
 
 
 def main() -> None:

@@ -18,8 +18,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from dupwatch.db.ledger import jobs
+from dupwatch.db.states import UNFINISHED
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.catalogue import STEPS
 from dupwatch.worker.service.waking import wake
@@ -77,7 +78,7 @@ class Soak:
         return next(((name, pid) for name in holds for pid in self.fleet.holders(name)), None)
 
     def _is_idle(self) -> bool:
-        return not any(job.state in jobs.UNFINISHED for job in self.fleet.jobs())
+        return not any(job.state in UNFINISHED for job in self.fleet.jobs())
 
     def _strike(self, name: str, pid: int, phase: str, moment: str) -> None:
         if len(self.struck) == self.budget:
@@ -100,11 +101,7 @@ def errands(driver: Driver) -> list[Errand]:
         label(driver, ticket_labels())
         return driver.submit("retrain", then_dedup=True)
 
-    return [
-        partial(driver.stage, first, then_dedup=True),
-        retrain,
-        partial(driver.stage, second, then_dedup=True),
-    ]
+    return [partial(driver.stage, first, then_dedup=True), retrain, partial(driver.stage, second, then_dedup=True)]
 
 
 def outcome(fleet: Fleet, collection: str, states: list) -> dict:
@@ -114,9 +111,7 @@ def outcome(fleet: Fleet, collection: str, states: list) -> dict:
         "states": states,
         "models": sorted((row.version, row.kind, row.active, row.threshold) for row in versions),
         "jobs": [(job.kind, job.state) for job in own],
-        "ingests": [
-            [job.result[name] for name in COUNTS] for job in own if job.kind == "ingest" and job.result
-        ],
+        "ingests": [[job.result[name] for name in COUNTS] for job in own if job.kind == "ingest" and job.result],
     }
 
 
@@ -150,7 +145,7 @@ def main() -> None:
         expected = undisturbed(fleet)
         fleet.start("worker"), fleet.start("worker")
         soak = Soak(Faults(fleet, postgres, redis), options.faults, options.seed)
-        rounds = []
+        rounds: list[Any] = []
         while len(soak.struck) < options.faults:
             rounds.append(soak.round(f"round {len(rounds) + 1}"))
     wrong = {number: each for number, each in enumerate(rounds, 1) if each != expected}

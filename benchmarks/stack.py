@@ -26,6 +26,9 @@ from dupwatch.models.encoders.registry import pretrained
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.scorers import builtin
+from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.scorers.stack import Stack
+from dupwatch.models.scorers.trained import TrainedScorer
 from dupwatch.models.search.index import Neighbours, nearest_within
 from dupwatch.worker.config.settings import Settings
 
@@ -66,12 +69,14 @@ def pieces(options: argparse.Namespace, trained: Install) -> Iterator[Result]:
         yield {"encoder": name, "candidate_recall": listed[truth].mean()}
 
     scorer = model.scorer
-    for name, piece in {
+    assert isinstance(scorer, TrainedScorer) and isinstance(scorer.learner, Stack)
+    pieces: dict[str, Scorer] = {
         "the label-free scorer": builtin.for_encoder(model.encoder),
         "the first trees": replace(scorer, learner=scorer.learner.first),
         "the whole stack": scorer,
         "without the look-alike rules": replace(scorer, trusted_from=[0] * len(scorer.trusted_from)),
-    }.items():
+    }
+    for name, piece in pieces.items():
         variant = replace(model, scorer=piece)
         probabilities = variant.score(replace(corpus, similarities=None), left, right, runtime)
         yield {
@@ -93,7 +98,7 @@ def _swept(model: Model, corpus: Corpus, near: Neighbours, groups: np.ndarray, r
 
 
 def _model(install: Install) -> Model:
-    settings = Settings(database_url=f"sqlite:///{install.folder / 'dupwatch.db'}")
+    settings = install.settings
     return choose_model(settings.open_store(), settings, "default", None)
 
 

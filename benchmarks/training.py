@@ -24,7 +24,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.install import COLUMNS, Install, Result
-from dupwatch.models.clustering.linkage import components
+from dupwatch.models.base.components import components
 from dupwatch.models.text.folding import fold
 
 
@@ -35,9 +35,7 @@ def _key(text: str) -> str:
 def quora_training(data: Path) -> pd.DataFrame:
     pairs = pd.read_parquet(data / "qqp_train_pairs.parquet")
     in_dev = set(pd.read_parquet(data / "qqp_dev_items.parquet").text.map(_key))
-    return pairs.loc[
-        ~pairs.question1.map(_key).isin(in_dev) & ~pairs.question2.map(_key).isin(in_dev), COLUMNS
-    ]
+    return pairs.loc[~pairs.question1.map(_key).isin(in_dev) & ~pairs.question2.map(_key).isin(in_dev), COLUMNS]
 
 
 def by_family(pairs: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
@@ -56,9 +54,7 @@ def korean_labels(items: pd.DataFrame) -> pd.DataFrame:
     pairs = np.column_stack([np.arange(len(items)).repeat(near.shape[1]), near.ravel()])
     left, right = np.random.default_rng(0).permutation(np.unique(np.sort(pairs), axis=0)).T
     texts, groups = items.text.to_numpy(), items.true_group.to_numpy()
-    return pd.DataFrame(
-        dict(zip(COLUMNS, (texts[left], texts[right], groups[left] == groups[right]), strict=True))
-    )
+    return pd.DataFrame(dict(zip(COLUMNS, (texts[left], texts[right], groups[left] == groups[right]), strict=True)))
 
 
 def _choices(options: argparse.Namespace, kind: str) -> list[Any]:
@@ -93,10 +89,7 @@ def quora(options: argparse.Namespace) -> Iterator[Result]:
 def sizes(options: argparse.Namespace) -> Iterator[Result]:
     for language in options.languages:
         if language == "english":
-            items, labels = (
-                pd.read_parquet(options.data / "qqp_dev_items.parquet"),
-                quora_training(options.data),
-            )
+            items, labels = (pd.read_parquet(options.data / "qqp_dev_items.parquet"), quora_training(options.data))
             labels, complete = by_family(labels)[0], ["--complete"]
         else:
             # Constants of the label-free model were fitted on the first third.
@@ -145,9 +138,7 @@ def main() -> None:
     parser.add_argument("--kinds", nargs="+", default=["xgboost"])
     parser.add_argument("--budget", type=float)
     parser.add_argument("--encoder")
-    parser.add_argument(
-        "--languages", nargs="+", choices=["english", "korean"], default=["english", "korean"]
-    )
+    parser.add_argument("--languages", nargs="+", choices=["english", "korean"], default=["english", "korean"])
     parser.add_argument("--sizes", nargs="+", type=int, default=[200, 2_000, 20_000])
     parser.add_argument("--sets", nargs="+", default=["paws_pairs", "korean_pairs"])
     parser.add_argument("--no-sweep", dest="sweep", action="store_false", help="leave R@75 out")

@@ -10,9 +10,7 @@ import sqlalchemy as sa
 ANALYSE_AFTER_ROWS = 5_000
 
 
-def among(
-    conn: sa.Connection, column: sa.ColumnElement[Any], values: Iterable[Any]
-) -> sa.ColumnElement[bool]:
+def among(conn: sa.Connection, column: sa.ColumnElement[Any], values: Iterable[Any]) -> sa.ColumnElement[bool]:
     """`column IN values` as one parameter, since both databases limit their number."""
     listed = values.tolist() if hasattr(values, "tolist") else list(values)
     if conn.dialect.name == "sqlite":
@@ -20,16 +18,12 @@ def among(
     return column.in_(sa.select(sa.func.unnest(sa.literal(listed, sa.ARRAY(column.type)))))
 
 
-def insert_rows(
-    conn: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Iterable[Sequence[Any]]
-) -> None:
+def insert_rows(conn: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Insert tuples with no conversion on the way: pass times through `stored_time`."""
     names = ", ".join(columns)
     cursor: Any = conn.connection.cursor()
     if conn.dialect.name == "sqlite":
-        cursor.executemany(
-            f"INSERT INTO {table.name} ({names}) VALUES ({', '.join('?' * len(columns))})", rows
-        )
+        cursor.executemany(f"INSERT INTO {table.name} ({names}) VALUES ({', '.join('?' * len(columns))})", rows)
     else:
         with cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
             for row in rows:

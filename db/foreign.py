@@ -33,11 +33,7 @@ def checked_url(url: str) -> sa.URL:
     )
     if parsed.password or in_query:
         raise BadSource("the source's URL holds a password, which would be stored with the job")
-    return (
-        parsed.set(drivername="postgresql+psycopg")
-        if parsed.drivername in ("postgres", "postgresql")
-        else parsed
-    )
+    return parsed.set(drivername="postgresql+psycopg") if parsed.drivername in ("postgres", "postgresql") else parsed
 
 
 class ForeignQuery:
@@ -46,9 +42,7 @@ class ForeignQuery:
         if parsed.get_backend_name() == "sqlite":
             if not Path(parsed.database or "").is_file():
                 raise BadSource(f"there is no SQLite database at {parsed.database}")
-            parsed = parsed.set(
-                database=f"file:{quote(parsed.database or '')}", query={"mode": "ro", "uri": "true"}
-            )
+            parsed = parsed.set(database=f"file:{quote(parsed.database or '')}", query={"mode": "ro", "uri": "true"})
         elif password:
             parsed = parsed.set(password=password)
         self._password = password
@@ -72,9 +66,7 @@ class ForeignQuery:
     def rows(self, names: Sequence[str]) -> Iterator[Sequence[Any]]:
         return self._stream(self._select([sa.column(name) for name in names]))
 
-    def rows_stamped(
-        self, names: Sequence[str], stamp_column: str, spans: Sequence[Span]
-    ) -> Iterator[Sequence[Any]]:
+    def rows_stamped(self, names: Sequence[str], stamp_column: str, spans: Sequence[Span]) -> Iterator[Sequence[Any]]:
         """The rows whose stamp is in one of the spans, ends included, or is missing."""
         stamp: sa.ColumnClause[Any] = sa.column(stamp_column)
         inside = [stamp.between(_untyped(first), _untyped(last)) for first, last in spans]

@@ -1,9 +1,12 @@
 """The tables. They are private: users read the views that the migrations create."""
 
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Any
 
 import sqlalchemy as sa
+
+from dupwatch.db.states import JobState, Origin, StepState
 
 # The newest migration. A store that has it opens without loading Alembic.
 REVISION = "0002"
@@ -22,6 +25,18 @@ class UtcTime(sa.TypeDecorator[datetime]):
 
     process_result_value = process_bind_param
     python_type = datetime
+
+
+class Word(sa.TypeDecorator[StrEnum]):
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, words: type[StrEnum]) -> None:
+        super().__init__()
+        self.words = words
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> StrEnum | None:
+        return None if value is None else self.words(value)
 
 
 # Only a column typed INTEGER counts up by itself in SQLite.
@@ -190,7 +205,7 @@ labels = numbered(
     sa.Column("right_item", sa.Text),
     required("is_duplicate", sa.Boolean),
     required("complete", sa.Boolean, "false"),
-    required("origin", sa.Text),  # "import", or how the review page chose the pair
+    required("origin", Word(Origin)),
     sa.Column("labelled_by", sa.Text),
     required("labelled_at", UtcTime),
     required("left_text", sa.Text),
@@ -227,7 +242,7 @@ reviews = numbered(
     required("item_id", sa.BigInteger),
     required("other_id", sa.BigInteger),
     required("is_duplicate", sa.Boolean),
-    required("origin", sa.Text),
+    required("origin", Word(Origin)),
     required("model_version", sa.Integer),
     required("probability", sa.Double),
     required("texts", sa.BigInteger),  # the XOR of the two text keys
@@ -247,7 +262,7 @@ models = numbered(
     required("active", sa.Boolean, "false"),
     required("fitted_on", sa.BigInteger),  # items in the collection at the time
     required("artifact_hash", sa.Text),
-    sa.Column("verdict", sa.Text),
+    sa.Column("verdict", sa.Text, key="gate_note"),  # why it was or was not activated
     required("created_at", UtcTime),
     required("details", sa.JSON),
     sa.UniqueConstraint("collection_id", "version"),
@@ -274,7 +289,7 @@ jobs = numbered(
     "jobs",
     owner("collection_id", "collections"),
     required("kind", sa.Text),
-    required("state", sa.Text),
+    required("state", Word(JobState)),
     required("params", sa.JSON),
     sa.Column("result", sa.JSON(none_as_null=True)),
     sa.Column("error", sa.Text),
@@ -296,7 +311,7 @@ steps = numbered(
     required("phase", sa.Integer),
     required("kind", sa.Text),
     required("params", sa.JSON),
-    required("state", sa.Text, "'waiting'"),
+    required("state", Word(StepState), "'waiting'"),
     required("attempts", sa.Integer, "0"),
     required("token", sa.Integer, "0"),
     sa.Column("held_until", UtcTime),  # a running step's lease, or a waiting step's back-off
@@ -342,8 +357,5 @@ processes = sa.Table(
 )
 
 schedule_marks = numbered(
-    "schedule_marks",
-    required("name", sa.Text),
-    required("served_until", UtcTime),
-    sa.UniqueConstraint("name"),
+    "schedule_marks", required("name", sa.Text), required("served_until", UtcTime), sa.UniqueConstraint("name")
 )

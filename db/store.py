@@ -86,7 +86,7 @@ class Store:
             return
         if found is not None and found > REVISION:
             raise StoreError(f"this store has format {found}, from a newer dupwatch: upgrade dupwatch")
-        from dupwatch.db.migrate import upgrade
+        from dupwatch.db.migrations import upgrade
 
         with self.write() as conn:
             upgrade(conn)

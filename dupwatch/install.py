@@ -1,23 +1,29 @@
-"""The settings and store that a command works with."""
+"""The settings and store that a command works with. Importing this loads nothing heavy."""
 
 import getpass
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
-import sqlalchemy as sa
-
-from dupwatch.db.queries import collections
-from dupwatch.db.store import Store
 from dupwatch.worker.config.errors import Refused
-from dupwatch.worker.config.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+    from dupwatch.db.records import CollectionRow
+    from dupwatch.db.store import Store
+    from dupwatch.worker.config.settings import Settings
 
 
 def open_install() -> tuple[Settings, Store]:
+    from dupwatch.worker.config.settings import load_settings
+
     settings = load_settings()
     return settings, settings.open_store()
 
 
-def existing_collection(conn: sa.Connection, name: str) -> sa.Row[Any]:
+def existing_collection(conn: sa.Connection, name: str) -> CollectionRow:
+    from dupwatch.db.queries import collections
+
     found = collections.find(conn, name)
     if found is None:
         names = ", ".join(row.name for row in collections.every(conn))

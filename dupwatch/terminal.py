@@ -43,11 +43,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     lines = [list(header), *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        say(
-            "  ".join(
-                cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
-            ).rstrip()
-        )
+        say("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def _cell(value: Any) -> str:

@@ -12,6 +12,7 @@ from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.encoders import embedding
 from dupwatch.models.encoders import registry as encoders
 from dupwatch.models.encoders.base import Encoder
+from dupwatch.models.encoders.names import is_static
 from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE
@@ -54,7 +55,7 @@ class Model:
 
     def worth_scoring(self, similarities: np.ndarray) -> np.ndarray:
         """For rows of neighbours' cosines, best first. The rest count as probability 0."""
-        in_haste = self.encoder.name == "fast" and self.tables.of_many_short_texts
+        in_haste = is_static(self.encoder.name) and self.tables.of_many_short_texts
         least = _LEAST_COSINES_IN_HASTE if in_haste else _LEAST_COSINES
         return similarities >= np.interp(np.arange(similarities.shape[1]), _RANKS, least).astype(np.float32)
 
@@ -99,9 +100,7 @@ class Model:
             files = {name: archive.read(name) for name in archive.namelist()}
 
         def folder(prefix: str) -> dict[str, bytes]:
-            return {
-                name.removeprefix(prefix): file for name, file in files.items() if name.startswith(prefix)
-            }
+            return {name.removeprefix(prefix): file for name, file in files.items() if name.startswith(prefix)}
 
         manifest = json.loads(files["model.json"])
         return cls(

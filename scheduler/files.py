@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from dupwatch.db.ledger import jobs
+from dupwatch.db.states import JobKind
 from dupwatch.db.store import Store
 from dupwatch.worker.config.schedules import IngestSettings
 from dupwatch.worker.config.settings import Settings, config_file
@@ -34,7 +35,7 @@ def submit_file(
     with store.read() as conn:
         if jobs.in_slot(conn, slot) is not None:
             return None
-    with refusal_recorded(store, settings, collection, "ingest", by, slot, about=f"{path.name}: "):
+    with refusal_recorded(store, settings, collection, JobKind.INGEST, by, slot, about=f"{path.name}: "):
         stream = read_items(str(path), reading.options())
         stream.folder = folder_name(folder) if folder else stream.folder
         return submit_ingest(store, collection, stream, by, reading.loading(), slot=slot)

@@ -8,12 +8,12 @@ import sqlalchemy as sa
 
 from dupwatch.db.ledger import jobs, presence, steps
 from dupwatch.db.queries import collections
+from dupwatch.db.records import CollectionRow
+from dupwatch.db.states import RAN_TO_END, JobKind, JobState
 from dupwatch.db.store import now
 from dupwatch.scheduler.timetable import Schedule, schedules_of
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.catalogue import STEPS
-
-ENDED = ("done", "failed")
 
 
 @dataclass(frozen=True)
@@ -41,36 +41,36 @@ def _worker_problems(conn: sa.Connection) -> Iterator[Problem]:
         yield Problem("no_broker", "No worker can reach the broker. Jobs wait until it is back.")
 
 
-def _collection_problems(conn: sa.Connection, settings: Settings, collection: sa.Row) -> Iterator[Problem]:
-    run = jobs.latest(conn, collection.id, "dedup", ENDED)
-    if run is not None and run.state == "failed":
+def _collection_problems(conn: sa.Connection, settings: Settings, collection: CollectionRow) -> Iterator[Problem]:
+    run = jobs.latest(conn, collection.id, JobKind.DEDUP, RAN_TO_END)
+    if run is not None and run.state == JobState.FAILED:
         message = f"The last run of {collection.name} failed (job {run.id}): {run.error}"
         yield Problem("run_failed", message, collection.name)
     for schedule in schedules_of(settings, collection.name):
-        if schedule.kind != "dedup":
+        if schedule.kind != JobKind.DEDUP:
             yield from _failure(conn, schedule, collection)
         elif settings.broker_url:
             yield from _missed_night(conn, settings, schedule, collection)
 
 
-def _failure(conn: sa.Connection, schedule: Schedule, collection: sa.Row) -> Iterator[Problem]:
-    job = jobs.latest(conn, collection.id, schedule.kind, ENDED, schedule.requester)
+def _failure(conn: sa.Connection, schedule: Schedule, collection: CollectionRow) -> Iterator[Problem]:
+    job = jobs.latest(conn, collection.id, schedule.kind, RAN_TO_END, schedule.requester)
     # A retrain that refuses to train, for want of labels, leaves nothing to mend.
-    if job is not None and job.state == "failed" and not (job.kind == "retrain" and job.refused):
+    if job is not None and job.state == JobState.FAILED and not (job.kind == JobKind.RETRAIN and job.refused):
         message = f"A scheduled {job.kind} of {collection.name} failed (job {job.id}): {job.error}"
         yield Problem("schedule_failed", message, collection.name)
 
 
 def _missed_night(
-    conn: sa.Connection, settings: Settings, schedule: Schedule, collection: sa.Row
+    conn: sa.Connection, settings: Settings, schedule: Schedule, collection: CollectionRow
 ) -> Iterator[Problem]:
-    run = jobs.latest(conn, collection.id, "dedup", ENDED)
+    run = jobs.latest(conn, collection.id, JobKind.DEDUP, RAN_TO_END)
     since = (run.started_at or run.queued_at) if run else jobs.first_queued_at(conn, collection.id)
     if since is None:
         return
     due = schedule.due_after(since)
     overdue = now(conn) > due + timedelta(minutes=settings.missed_after_minutes)
-    if overdue and not jobs.latest(conn, collection.id, "dedup", ["running"]):
+    if overdue and not jobs.latest(conn, collection.id, JobKind.DEDUP, [JobState.RUNNING]):
         message = f"The dedup of {collection.name} that was due at {due:%Y-%m-%d %H:%M} UTC has not run."
         if not presence.alive(conn, "scheduler"):
             message += " No scheduler is alive. Start `dupwatch scheduler`."

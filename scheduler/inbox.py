@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dupwatch.db.ledger import jobs
+from dupwatch.db.states import UNFINISHED, JobState
 from dupwatch.db.store import Store
 from dupwatch.scheduler.files import beside_config, submit_file
 from dupwatch.worker.config.logs import log
@@ -75,9 +76,9 @@ class InboxWatcher:
         submit_file(self.store, self.settings, self.collection, path, self.inbox, "inbox", slot, self.folder)
         with self.store.read() as conn:
             job = jobs.in_slot(conn, slot)
-        if job is None or job.state in jobs.UNFINISHED:
+        if job is None or job.state in UNFINISHED:
             return
-        outcome = DONE if job.state == "done" else REFUSED
+        outcome = DONE if job.state == JobState.DONE else REFUSED
         if outcome == REFUSED:
             reason = f"Job {job.id}: {job.error or job.state}\n"
             (self.folder / REFUSED / f"{holder.name}.reason.txt").write_text(reason, encoding="utf-8")

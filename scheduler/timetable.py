@@ -6,6 +6,7 @@ from datetime import UTC, datetime, tzinfo
 
 from cronsim import CronSim
 
+from dupwatch.db.states import JobKind
 from dupwatch.worker.config.schedules import NIGHTLY, OFF, ScheduledSource
 from dupwatch.worker.config.settings import Settings
 
@@ -45,8 +46,8 @@ def schedules_of(settings: Settings, collection: str) -> list[Schedule]:
     zone = own.timezone or settings.timezone or UTC
     night = NIGHTLY if own.dedup_schedule == OFF else own.dedup_schedule
     schedules = [
-        *(Schedule(collection, "ingest", source.schedule or night, zone, source) for source in own.sources),
-        Schedule(collection, "dedup", own.dedup_schedule, zone),
-        Schedule(collection, "retrain", own.retrain_schedule, zone),
+        *(Schedule(collection, JobKind.INGEST, source.schedule or night, zone, source) for source in own.sources),
+        Schedule(collection, JobKind.DEDUP, own.dedup_schedule, zone),
+        Schedule(collection, JobKind.RETRAIN, own.retrain_schedule, zone),
     ]
     return [schedule for schedule in schedules if schedule.cron != OFF]

@@ -6,6 +6,8 @@ from dupwatch.worker.config.settings import Settings
 from tests.support.driving import Driver
 from tests.support.servers import Postgres, Redis
 
+pytest_plugins = ["tests.support.queues", "tests.support.reading"]
+
 
 @pytest.fixture(autouse=True)
 def clean_environment(tmp_path, monkeypatch):

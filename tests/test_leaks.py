@@ -31,9 +31,7 @@ def test_a_run_needs_no_network_and_leaves_nothing_in_the_home_folder(tmp_path):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("network namespaces are not allowed here")
     dupwatch("run", EXAMPLE, "--collection", "downloaded")
     (home := tmp_path / "home").mkdir()
-    inherited = {
-        name: value for name, value in os.environ.items() if "TELEMETRY" not in name and "XDG" not in name
-    }
+    inherited = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name and "XDG" not in name}
     # onnxruntime keeps quiet by itself where CI is set.
     env = inherited | {"HOME": str(home), "HF_HOME": HF_HOME, "CI": ""}
     subprocess.run([*isolated, COMMAND, "run", EXAMPLE], env=env, check=True, capture_output=True)

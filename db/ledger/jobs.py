@@ -1,16 +1,17 @@
 """The ledger's jobs: submitting, ending, listing and pruning them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import insert_unless_present
+from dupwatch.db.records import Job, fetch, fetch_one, select
 from dupwatch.db.schema import cluster_events, collections, job_data, jobs, segments, steps
+from dupwatch.db.states import GIVEN_UP, UNFINISHED, JobState
 from dupwatch.db.store import now
 
-UNFINISHED = ("queued", "running")
 MAX_ERROR_LENGTH = 4000
 
 
@@ -18,7 +19,7 @@ def submit(
     conn: sa.Connection,
     collection_id: int,
     kind: str,
-    params: dict[str, Any],
+    params: Mapping[str, Any],
     requested_by: str,
     slot: str | None = None,
 ) -> int | None:
@@ -28,7 +29,7 @@ def submit(
         jobs,
         collection_id=collection_id,
         kind=kind,
-        state="queued",
+        state=JobState.QUEUED,
         params=params,
         requested_by=requested_by,
         slot=slot,
@@ -37,46 +38,46 @@ def submit(
 
 
 def _with_collection() -> sa.Select:
-    return sa.select(jobs, collections.c.name.label("collection")).join_from(jobs, collections)
+    return select(Job, jobs, collection=collections.c.name).join_from(jobs, collections)
 
 
-def get(conn: sa.Connection, job_id: int) -> sa.Row | None:
-    return conn.execute(_with_collection().where(jobs.c.id == job_id)).first()
+def get(conn: sa.Connection, job_id: int) -> Job | None:
+    return fetch_one(conn, Job, _with_collection().where(jobs.c.id == job_id))
 
 
-def in_slot(conn: sa.Connection, slot: str) -> sa.Row | None:
-    return conn.execute(_with_collection().where(jobs.c.slot == slot)).first()
+def in_slot(conn: sa.Connection, slot: str) -> Job | None:
+    return fetch_one(conn, Job, _with_collection().where(jobs.c.slot == slot))
 
 
 def latest(
-    conn: sa.Connection, collection_id: int, kind: str, states: Sequence[str], by: str | None = None
-) -> sa.Row | None:
+    conn: sa.Connection, collection_id: int, kind: str, states: Sequence[JobState], by: str | None = None
+) -> Job | None:
     query = _newest_first(collection_id, kind, states).limit(1)
-    return conn.execute(query if by is None else query.where(jobs.c.requested_by == by)).first()
+    return fetch_one(conn, Job, query if by is None else query.where(jobs.c.requested_by == by))
 
 
 def first_queued_at(conn: sa.Connection, collection_id: int) -> datetime | None:
     return conn.scalar(sa.select(sa.func.min(jobs.c.queued_at)).where(jobs.c.collection_id == collection_id))
 
 
-def hold_queued(conn: sa.Connection, collection_id: int, kind: str) -> Sequence[sa.Row]:
+def hold_queued(conn: sa.Connection, collection_id: int, kind: str) -> list[Job]:
     """The jobs that have not started, and now cannot before the transaction ends."""
-    query = _newest_first(collection_id, kind, ["queued"])
-    return conn.execute(query.with_for_update(key_share=True, of=jobs)).all()
+    query = _newest_first(collection_id, kind, [JobState.QUEUED])
+    return fetch(conn, Job, query.with_for_update(key_share=True, of=jobs))
 
 
 def recent(
     conn: sa.Connection,
     collection_id: int | None = None,
     kind: str | None = None,
-    states: Sequence[str] | None = None,
+    states: Sequence[JobState] | None = None,
     limit: int | None = None,
-) -> Sequence[sa.Row]:
+) -> list[Job]:
     """Jobs, the last queued first."""
-    return conn.execute(_newest_first(collection_id, kind, states).limit(limit)).all()
+    return fetch(conn, Job, _newest_first(collection_id, kind, states).limit(limit))
 
 
-def _newest_first(collection_id: int | None, kind: str | None, states: Sequence[str] | None) -> sa.Select:
+def _newest_first(collection_id: int | None, kind: str | None, states: Sequence[JobState] | None) -> sa.Select:
     query = _with_collection().order_by(jobs.c.queued_at.desc(), jobs.c.id.desc())
     if collection_id is not None:
         query = query.where(jobs.c.collection_id == collection_id)
@@ -92,7 +93,7 @@ def storable(message: str) -> str:
     return message[:MAX_ERROR_LENGTH].replace("\0", "").encode(errors="replace").decode()
 
 
-def end(conn: sa.Connection, job_id: int, state: str, **outcome: Any) -> bool:
+def end(conn: sa.Connection, job_id: int, state: JobState, **outcome: Any) -> bool:
     """End an unfinished job and drop what it staged. Its input stays for a retry, unless it is done."""
     unfinished = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(UNFINISHED))
     if error := outcome.get("error"):
@@ -103,14 +104,14 @@ def end(conn: sa.Connection, job_id: int, state: str, **outcome: Any) -> bool:
         return False
     conn.execute(segments.delete().where(segments.c.job_id == job_id))
     staged = job_data.delete().where(job_data.c.job_id == job_id)
-    conn.execute(staged if state == "done" else staged.where(~job_data.c.name.startswith("input/")))
+    conn.execute(staged if state == JobState.DONE else staged.where(~job_data.c.name.startswith("input/")))
     return True
 
 
 def requeue(conn: sa.Connection, job_id: int) -> bool:
     """Put a failed or cancelled job at the back of the queue, with no steps. Lock those first."""
-    ended = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(("failed", "cancelled")))
-    fresh = {"state": "queued", "error": None, "refused": False}
+    ended = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(GIVEN_UP))
+    fresh = {"state": JobState.QUEUED, "error": None, "refused": False}
     fresh |= dict.fromkeys(("started_at", "finished_at", "announce_at"))
     if not conn.execute(ended.values(queued_at=now(conn), **fresh)).rowcount:
         return False
@@ -118,19 +119,19 @@ def requeue(conn: sa.Connection, job_id: int) -> bool:
     return True
 
 
-def claim_announcement(conn: sa.Connection, pause: timedelta, oldest: timedelta) -> sa.Row | None:
+def claim_announcement(conn: sa.Connection, pause: timedelta, oldest: timedelta) -> Job | None:
     """An ended job that the webhook has yet to hear of. Its next try is put off, for longer each time."""
     moment = now(conn)
     due = _with_collection().where(jobs.c.announce_at.between(moment - oldest, moment))
     due = due.where(jobs.c.finished_at > moment - oldest).order_by(jobs.c.announce_at).limit(1)
-    job = conn.execute(due.with_for_update(skip_locked=True, key_share=True, of=jobs)).first()
-    if job is not None:
+    job = fetch_one(conn, Job, due.with_for_update(skip_locked=True, key_share=True, of=jobs))
+    if job is not None and job.finished_at is not None:
         later = moment + max(pause, moment - job.finished_at)
         conn.execute(jobs.update().where(jobs.c.id == job.id).values(announce_at=later))
     return job
 
 
-def mark_announced(conn: sa.Connection, job: sa.Row) -> None:
+def mark_announced(conn: sa.Connection, job: Job) -> None:
     same_end = (jobs.c.id == job.id) & (jobs.c.finished_at == job.finished_at)
     conn.execute(jobs.update().where(same_end).values(announce_at=None))
 
@@ -139,9 +140,7 @@ def prune(conn: sa.Connection, collection_id: int, keep: timedelta) -> None:
     """Forget old jobs with their steps and data, but never a requester's last of a kind in each state."""
     cutoff = now(conn) - keep
     own = jobs.c.collection_id == collection_id
-    latest = (
-        sa.select(sa.func.max(jobs.c.id)).where(own).group_by(jobs.c.kind, jobs.c.state, jobs.c.requested_by)
-    )
+    latest = sa.select(sa.func.max(jobs.c.id)).where(own).group_by(jobs.c.kind, jobs.c.state, jobs.c.requested_by)
     old = sa.select(jobs.c.id).where(own, jobs.c.finished_at < cutoff)
     conn.execute(job_data.delete().where(job_data.c.job_id.in_(old)))
     conn.execute(jobs.delete().where(own, jobs.c.finished_at < cutoff, jobs.c.id.not_in(latest)))

@@ -1,17 +1,15 @@
 """Which workers and schedulers are alive."""
 
-from collections.abc import Sequence
 from datetime import timedelta
 
 import sqlalchemy as sa
 
+from dupwatch.db.records import Process, fetch, select
 from dupwatch.db.schema import processes
 from dupwatch.db.store import now
 
 
-def renew(
-    conn: sa.Connection, name: str, role: str, queues: list[str], reaches_broker: bool, seconds: float
-) -> None:
+def renew(conn: sa.Connection, name: str, role: str, queues: list[str], reaches_broker: bool, seconds: float) -> None:
     values = {
         "role": role,
         "queues": queues,
@@ -27,6 +25,6 @@ def remove(conn: sa.Connection, name: str) -> None:
     conn.execute(processes.delete().where(processes.c.name == name))
 
 
-def alive(conn: sa.Connection, role: str) -> Sequence[sa.Row]:
-    query = processes.select().where(processes.c.role == role, processes.c.alive_until > now(conn))
-    return conn.execute(query.order_by(processes.c.name)).all()
+def alive(conn: sa.Connection, role: str) -> list[Process]:
+    query = select(Process, processes).where(processes.c.role == role, processes.c.alive_until > now(conn))
+    return fetch(conn, Process, query.order_by(processes.c.name))

@@ -6,12 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from dupwatch.db.ledger.jobs import UNFINISHED
+from dupwatch.db.records import StepRow, fetch, fetch_one, select
 from dupwatch.db.schema import jobs, steps
+from dupwatch.db.states import UNFINISHED, JobKind, JobState, StepState
 from dupwatch.db.store import now
 
 # A job starts after the earlier jobs of its own kind, and of these kinds, in its collection.
-WAITS_FOR = {"dedup": ("ingest",), "retrain": ("ingest",)}
+WAITS_FOR = {JobKind.DEDUP: (JobKind.INGEST,), JobKind.RETRAIN: (JobKind.INGEST,)}
 
 type Kinds = str | Sequence[str] | None
 
@@ -29,34 +30,32 @@ def _holds_up(other: sa.FromClause) -> sa.ColumnElement[bool]:
     needed = [(jobs.c.kind == kind) & other.c.kind.in_(kinds) for kind, kinds in WAITS_FOR.items()]
     earlier = sa.tuple_(other.c.queued_at, other.c.id) < sa.tuple_(jobs.c.queued_at, jobs.c.id)
     return sa.and_(
-        jobs.c.state == "queued",
+        jobs.c.state == JobState.QUEUED,
         other.c.collection_id == jobs.c.collection_id,
         other.c.state.in_(UNFINISHED),
-        (earlier & sa.or_(same_kind, *needed)) | (same_kind & (other.c.state == "running")),
+        (earlier & sa.or_(same_kind, *needed)) | (same_kind & (other.c.state == JobState.RUNNING)),
     )
 
 
 def first_in_line(conn: sa.Connection, job_id: int) -> int:
     """The job that must run before this one can, or this one itself."""
     other = jobs.alias()
-    ahead = conn.scalar(
-        sa.select(other.c.id).join(jobs, _holds_up(other)).where(jobs.c.id == job_id).limit(1)
-    )
+    ahead = conn.scalar(sa.select(other.c.id).join(jobs, _holds_up(other)).where(jobs.c.id == job_id).limit(1))
     return job_id if ahead is None else first_in_line(conn, ahead)
 
 
 def _ready(moment: datetime) -> sa.Select:
     before = steps.alias()
     return (
-        sa.select(steps.c.id, steps.c.kind, steps.c.job_id, steps.c.token)
+        select(StepRow, steps)
         .join_from(steps, jobs)
         .where(
             jobs.c.state.in_(UNFINISHED),
-            steps.c.state.in_(("waiting", "running")),
+            steps.c.state.in_((StepState.WAITING, StepState.RUNNING)),
             steps.c.held_until.is_(None) | (steps.c.held_until < moment),
             ~sa.exists().where(
                 before.c.job_id == steps.c.job_id,
-                before.c.state.in_(("waiting", "running", "failed")),
+                before.c.state.in_((StepState.WAITING, StepState.RUNNING, StepState.FAILED)),
                 before.c.phase < steps.c.phase,
             ),
             ~sa.exists().where(_holds_up(jobs.alias())),
@@ -65,14 +64,14 @@ def _ready(moment: datetime) -> sa.Select:
     )
 
 
-def ready(conn: sa.Connection) -> Sequence[sa.Row]:
+def ready(conn: sa.Connection) -> list[StepRow]:
     """The steps that a worker could claim now, those with a lapsed lease included."""
-    return conn.execute(_ready(now(conn))).all()
+    return fetch(conn, StepRow, _ready(now(conn)))
 
 
 def claim(
     conn: sa.Connection, worker: str, lease: timedelta, kind: Kinds = None, job_id: int | None = None
-) -> sa.Row | None:
+) -> StepRow | None:
     """Take the oldest ready step, with a new token that voids any earlier claim."""
     moment = now(conn)
     query = _ready(moment).limit(1).with_for_update(skip_locked=True, of=steps)
@@ -83,25 +82,25 @@ def claim(
     found = conn.execute(query).first()
     if found is None:
         return None
-    queued = jobs.update().where(jobs.c.id == found.job_id, jobs.c.state == "queued")
-    conn.execute(queued.values(state="running", started_at=now(conn)))
+    queued = jobs.update().where(jobs.c.id == found.job_id, jobs.c.state == JobState.QUEUED)
+    conn.execute(queued.values(state=JobState.RUNNING, started_at=now(conn)))
     taken = steps.update().where(steps.c.id == found.id)
     taken = taken.values(
-        state="running",
+        state=StepState.RUNNING,
         token=steps.c.token + 1,
         attempts=steps.c.attempts + 1,
         held_until=moment + lease,
         worker=worker,
         started_at=moment,
     )
-    return conn.execute(taken.returning(steps)).one()
+    return fetch_one(conn, StepRow, taken.returning(*steps.c[StepRow._fields]))
 
 
 def change(conn: sa.Connection, step_id: int, token: int, **values: Any) -> bool:
     """Update a step, and lock it, if the token still holds it and its job still runs."""
-    job_runs = sa.exists().where(jobs.c.id == steps.c.job_id, jobs.c.state == "running")
+    job_runs = sa.exists().where(jobs.c.id == steps.c.job_id, jobs.c.state == JobState.RUNNING)
     held = steps.update().where(
-        steps.c.id == step_id, steps.c.token == token, steps.c.state == "running", job_runs
+        steps.c.id == step_id, steps.c.token == token, steps.c.state == StepState.RUNNING, job_runs
     )
     return conn.execute(held.values(**values)).rowcount == 1
 
@@ -111,7 +110,7 @@ def fence(conn: sa.Connection, job_id: int, step_id: int, token: int, **values: 
     if not change(conn, step_id, token, **values):
         return False
     state = sa.select(jobs.c.state).where(jobs.c.id == job_id).with_for_update(key_share=True)
-    return conn.scalar(state) == "running"
+    return conn.scalar(state) == JobState.RUNNING
 
 
 def lock(conn: sa.Connection, job_id: int) -> None:
@@ -121,16 +120,16 @@ def lock(conn: sa.Connection, job_id: int) -> None:
 
 def hand_back(conn: sa.Connection, worker: str) -> None:
     """Free the steps of a worker that was told to stop. That costs them no attempt."""
-    held = steps.update().where(steps.c.worker == worker, steps.c.state == "running")
-    conn.execute(held.values(state="waiting", held_until=None, attempts=steps.c.attempts - 1))
+    held = steps.update().where(steps.c.worker == worker, steps.c.state == StepState.RUNNING)
+    conn.execute(held.values(state=StepState.WAITING, held_until=None, attempts=steps.c.attempts - 1))
 
 
-def of_job(conn: sa.Connection, job_id: int) -> Sequence[sa.Row]:
-    return conn.execute(steps.select().where(steps.c.job_id == job_id).order_by(steps.c.id)).all()
+def of_job(conn: sa.Connection, job_id: int) -> list[StepRow]:
+    return fetch(conn, StepRow, select(StepRow, steps).where(steps.c.job_id == job_id).order_by(steps.c.id))
 
 
 def mark_done(conn: sa.Connection, step_id: int) -> None:
     """Only for a step that `fence` has locked in this transaction."""
     conn.execute(
-        steps.update().where(steps.c.id == step_id).values(state="done", progress=1, finished_at=now(conn))
+        steps.update().where(steps.c.id == step_id).values(state=StepState.DONE, progress=1, finished_at=now(conn))
     )

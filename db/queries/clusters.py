@@ -6,60 +6,43 @@ from typing import Any
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import among, insert_rows, stored_time
+from dupwatch.db.queries.items import picked
+from dupwatch.db.records import Member, fetch, select
 from dupwatch.db.schema import cluster_events, clusters, flags, items
 from dupwatch.db.store import now
 
-FLAG_COLUMNS = (
-    "item_id",
-    "cluster_id",
-    "probability",
-    "reason",
-    "model_version",
-    "run_id",
-    "first_flagged_at",
-)
+FLAG_COLUMNS = "item_id cluster_id probability reason model_version run_id first_flagged_at".split()
 
 
-def ids_holding(conn: sa.Connection, chosen: sa.ColumnElement[bool]) -> set[int]:
-    """The clusters of the items that meet the condition."""
-    as_member = sa.select(flags.c.cluster_id).join_from(items, flags).where(chosen)
-    as_canonical = sa.select(clusters.c.id).join_from(items, clusters).where(chosen)
-    return {*conn.scalars(as_member), *conn.scalars(as_canonical)} - {None}
+def by_item(conn: sa.Connection, chosen: sa.ColumnElement[bool]) -> dict[int, int]:
+    """The cluster of each item that meets the condition and has one."""
+    as_member = sa.select(items.c.id, flags.c.cluster_id).join_from(items, flags).where(flags.c.cluster_id.is_not(None))
+    as_canonical = sa.select(items.c.id, clusters.c.id).join_from(items, clusters)
+    return dict(conn.execute(sa.union_all(as_member.where(chosen), as_canonical.where(chosen))).all())
 
 
-def of_items(conn: sa.Connection, item_ids: Iterable[int]) -> set[int]:
-    return ids_holding(conn, among(conn, items.c.id, item_ids))
+def of_items(conn: sa.Connection, item_ids: Iterable[int]) -> dict[int, int]:
+    return by_item(conn, among(conn, items.c.id, item_ids))
 
 
 def of_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None) -> set[int]:
     """The clusters that hold any of these texts, or else all of the collection's."""
     if keys is None:
         return set(conn.scalars(sa.select(clusters.c.id).where(clusters.c.collection_id == collection_id)))
-    return ids_holding(
-        conn, among(conn, items.c.text_key, keys) & (items.c.collection_id + 0 == collection_id)
-    )
+    return set(by_item(conn, picked(conn, collection_id, items.c.text_key, keys)).values())
 
 
-def members(conn: sa.Connection, cluster_ids: Iterable[int]) -> Sequence[sa.Row]:
-    """The flagged items of these clusters, each with its canonical item."""
+def members(conn: sa.Connection, cluster_ids: Iterable[int]) -> list[Member]:
     canonical = items.alias()
     query = (
-        sa.select(
-            flags.c.item_id,
-            items.c.text_key,
-            clusters.c.canonical_id,
-            canonical.c.text_key.label("canonical_key"),
-            flags.c.probability,
-            flags.c.reason,
-            flags.c.cluster_id,
-            flags.c.model_version,
-            flags.c.run_id,
+        select(
+            Member, flags, text_key=items.c.text_key, canonical_id=canonical.c.id, canonical_key=canonical.c.text_key
         )
         .join_from(clusters, flags, flags.c.cluster_id == clusters.c.id)
         .join(items, items.c.id == flags.c.item_id)
         .join(canonical, canonical.c.id == clusters.c.canonical_id)
     )
-    return conn.execute(query.where(among(conn, clusters.c.id, cluster_ids))).all()
+    return fetch(conn, Member, query.where(among(conn, clusters.c.id, cluster_ids)))
 
 
 def create(conn: sa.Connection, collection_id: int, canonical_ids: Sequence[int]) -> dict[int, int]:
@@ -95,9 +78,7 @@ def write_flags(conn: sa.Connection, rows: Sequence[Sequence[Any]]) -> None:
 
 def unflag(conn: sa.Connection, item_ids: Iterable[int]) -> None:
     # A reason may quote the canonical item, which may be on its way out.
-    conn.execute(
-        flags.update().where(among(conn, flags.c.item_id, item_ids)).values(cluster_id=None, reason="")
-    )
+    conn.execute(flags.update().where(among(conn, flags.c.item_id, item_ids)).values(cluster_id=None, reason=""))
 
 
 def forget_flags(conn: sa.Connection, item_ids: Iterable[int]) -> None:

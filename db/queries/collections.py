@@ -1,25 +1,28 @@
 """Collections, their lock and their count of changes."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import insert_rows, insert_unless_present
+from dupwatch.db.records import CollectionRow, fetch, fetch_one, select
 from dupwatch.db.schema import collections, stale_texts
 
-
-def find(conn: sa.Connection, name: str) -> sa.Row | None:
-    return conn.execute(collections.select().where(collections.c.name == name)).first()
+_ROWS = select(CollectionRow, collections)
 
 
-def get(conn: sa.Connection, collection_id: int) -> sa.Row:
-    return conn.execute(collections.select().where(collections.c.id == collection_id)).one()
+def find(conn: sa.Connection, name: str) -> CollectionRow | None:
+    return fetch_one(conn, CollectionRow, _ROWS.where(collections.c.name == name))
 
 
-def every(conn: sa.Connection) -> Sequence[sa.Row]:
-    return conn.execute(collections.select().order_by(collections.c.name)).all()
+def get(conn: sa.Connection, collection_id: int) -> CollectionRow:
+    return fetch(conn, CollectionRow, _ROWS.where(collections.c.id == collection_id))[0]
+
+
+def every(conn: sa.Connection) -> list[CollectionRow]:
+    return fetch(conn, CollectionRow, _ROWS.order_by(collections.c.name))
 
 
 def ensure(conn: sa.Connection, name: str) -> int:
@@ -29,10 +32,10 @@ def ensure(conn: sa.Connection, name: str) -> int:
     return found.id
 
 
-def lock(conn: sa.Connection, collection_id: int) -> sa.Row:
+def lock(conn: sa.Connection, collection_id: int) -> CollectionRow:
     """Hold off every other change to the collection until the transaction ends."""
-    query = collections.select().where(collections.c.id == collection_id)
-    return conn.execute(query.with_for_update(key_share=True)).one()
+    query = _ROWS.where(collections.c.id == collection_id)
+    return fetch(conn, CollectionRow, query.with_for_update(key_share=True))[0]
 
 
 def update(conn: sa.Connection, collection_id: int, **values: Any) -> None:
@@ -53,15 +56,7 @@ def stale_keys(conn: sa.Connection, collection_id: int, after: int = 0) -> set[i
     return set(conn.scalars(sa.select(stale_texts.c.text_key).where(chosen)))
 
 
-def mark_published(
-    conn: sa.Connection, collection_id: int, revision: int, version: int, threshold: float
-) -> None:
-    update(
-        conn,
-        collection_id,
-        published_revision=revision,
-        published_version=version,
-        published_threshold=threshold,
-    )
+def mark_published(conn: sa.Connection, collection_id: int, revision: int, version: int, threshold: float) -> None:
+    update(conn, collection_id, published_revision=revision, published_version=version, published_threshold=threshold)
     seen = (stale_texts.c.collection_id == collection_id) & (stale_texts.c.revision <= revision)
     conn.execute(stale_texts.delete().where(seen))

@@ -6,31 +6,34 @@ from typing import Any
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import among, insert_rows
+from dupwatch.db.records import Item, ItemKey, fetch, select
 from dupwatch.db.schema import items
 
 TEXT = (items.c.title + sa.func.coalesce("\n\n" + items.c.body, "")).label("text")
-NEW_COLUMNS = (
-    "collection_id",
-    "source",
-    "revision",
-    "external_id",
-    "scope",
-    "text_key",
-    "created_at",
-    "title",
-    "body",
-)
+NEW_COLUMNS = "collection_id source revision external_id scope text_key created_at title body".split()
 
 
 def _of(collection_id: int, *columns: Any) -> sa.Select:
     return sa.select(*columns).where(items.c.collection_id == collection_id)
 
 
-def _picked(
-    conn: sa.Connection, collection_id: int, column: sa.Column[Any], values: Iterable[Any], *columns: Any
-) -> sa.Select:
+def picked(
+    conn: sa.Connection, collection_id: int, column: sa.Column[Any], values: Iterable[Any] | None
+) -> sa.ColumnElement[bool]:
+    """The collection's items that have one of these values, or else all of them."""
     # "+ 0" keeps a planner with no statistics from walking the whole collection by its own index.
-    return sa.select(*columns).where(among(conn, column, values), items.c.collection_id + 0 == collection_id)
+    own = items.c.collection_id + 0 == collection_id
+    return own if values is None else among(conn, column, values) & own
+
+
+def _with_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None, *columns: Any) -> sa.Select:
+    return sa.select(*columns).where(picked(conn, collection_id, items.c.text_key, keys))
+
+
+def _found[Record: tuple](conn: sa.Connection, record: type[Record], chosen: sa.ColumnElement[bool]) -> list[Record]:
+    """In the order in which a cluster picks its canonical item."""
+    query = select(record, items).where(chosen)
+    return fetch(conn, record, query.order_by(items.c.chosen.desc(), items.c.created_at, items.c.id))
 
 
 def count(conn: sa.Connection, collection_id: int) -> int:
@@ -41,59 +44,43 @@ def scopes(conn: sa.Connection, collection_id: int) -> Sequence[str]:
     return conn.scalars(_of(collection_id, items.c.scope).distinct()).all()
 
 
-def scan(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None = None) -> Sequence[sa.Row]:
+def scan(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None = None) -> Sequence[tuple[int, int, str]]:
     """The id, text key and scope of the items with these texts, or of all; oldest first."""
-    columns = items.c.id, items.c.text_key, items.c.scope
-    if keys is None:
-        query = _of(collection_id, *columns)
-    else:
-        query = _picked(conn, collection_id, items.c.text_key, keys, *columns)
+    query = _with_keys(conn, collection_id, keys, items.c.id, items.c.text_key, items.c.scope)
     return conn.execute(query.order_by(items.c.created_at, items.c.id)).all()
 
 
-def rows_by_id(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> dict[int, sa.Row]:
-    return {row.id: row for row in conn.execute(_picked(conn, collection_id, items.c.id, ids, items))}
+def rows_by_id(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> dict[int, Item]:
+    return {item.id: item for item in _found(conn, Item, picked(conn, collection_id, items.c.id, ids))}
 
 
-def by_external_ids(conn: sa.Connection, collection_id: int, ids: Iterable[str]) -> Sequence[sa.Row]:
-    return conn.execute(_picked(conn, collection_id, items.c.external_id, ids, items)).all()
+def by_external_ids(conn: sa.Connection, collection_id: int, ids: Iterable[str]) -> list[Item]:
+    return fetch(conn, Item, select(Item, items).where(picked(conn, collection_id, items.c.external_id, ids)))
 
 
-def with_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> Sequence[sa.Row]:
-    """Oldest first."""
-    query = _picked(conn, collection_id, items.c.text_key, keys, items)
-    return conn.execute(query.order_by(items.c.created_at, items.c.id)).all()
+def with_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> list[Item]:
+    return _found(conn, Item, picked(conn, collection_id, items.c.text_key, keys))
 
 
-def by_ids(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> Sequence[sa.Row]:
-    """In the order in which a cluster picks its canonical item."""
-    query = _picked(conn, collection_id, items.c.id, ids, items.c.id, items.c.text_key)
-    return conn.execute(_by_preference(query)).all()
+def by_ids(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> list[ItemKey]:
+    return _found(conn, ItemKey, picked(conn, collection_id, items.c.id, ids))
 
 
-def by_keys(
-    conn: sa.Connection, collection_id: int, keys: Iterable[int], revision: int | None = None
-) -> Sequence[sa.Row]:
-    """Like `by_ids`, for the items with these texts, less any that changed after `revision`."""
-    query = _picked(conn, collection_id, items.c.text_key, keys, items.c.id, items.c.text_key)
-    if revision is not None:
-        query = query.where(items.c.revision + 0 <= revision)
-    return conn.execute(_by_preference(query)).all()
-
-
-def _by_preference(query: sa.Select) -> sa.Select:
-    return query.order_by(items.c.chosen.desc(), items.c.created_at, items.c.id)
+def by_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int], revision: int | None = None) -> list[ItemKey]:
+    """Less any that changed after `revision`."""
+    chosen = picked(conn, collection_id, items.c.text_key, keys)
+    return _found(conn, ItemKey, chosen if revision is None else chosen & (items.c.revision + 0 <= revision))
 
 
 def texts(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> dict[int, str]:
     """Each text as its first item wrote it."""
-    query = _picked(conn, collection_id, items.c.text_key, keys, items.c.text_key, TEXT)
+    query = _with_keys(conn, collection_id, keys, items.c.text_key, TEXT)
     return dict(conn.execute(query.order_by(items.c.id.desc())).all())
 
 
 def scoped_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> dict[int, tuple[str, str]]:
     """Like `texts`, each after its scope."""
-    query = _picked(conn, collection_id, items.c.text_key, keys, items.c.text_key, items.c.scope, TEXT)
+    query = _with_keys(conn, collection_id, keys, items.c.text_key, items.c.scope, TEXT)
     return {key: (scope, text) for key, scope, text in conn.execute(query.order_by(items.c.id.desc())).all()}
 
 
@@ -103,9 +90,7 @@ def sample_texts(conn: sa.Connection, collection_id: int, size: int) -> list[str
     return [text for _, text in sorted(texts(conn, collection_id, conn.scalars(lowest).all()).items())]
 
 
-def keys_changed(
-    conn: sa.Connection, collection_id: int, after: int, limit: int | None = None
-) -> Sequence[int]:
+def keys_changed(conn: sa.Connection, collection_id: int, after: int, limit: int | None = None) -> Sequence[int]:
     """The keys of the items added or edited after that revision, the latest first."""
     query = _of(collection_id, items.c.text_key).where(items.c.revision > after)
     return conn.scalars(query.order_by(items.c.revision.desc(), items.c.id.desc()).limit(limit)).all()
@@ -113,14 +98,12 @@ def keys_changed(
 
 def keys_with_copies(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None) -> Sequence[int]:
     """Those of these keys, or of all, that several items share."""
-    query = sa.select(items.c.text_key).where(items.c.collection_id + 0 == collection_id)
-    if keys is not None:
-        query = query.where(among(conn, items.c.text_key, keys))
+    query = _with_keys(conn, collection_id, keys, items.c.text_key)
     return conn.scalars(query.group_by(items.c.text_key).having(sa.func.count() > 1)).all()
 
 
 def live_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> set[int]:
-    return set(conn.scalars(_picked(conn, collection_id, items.c.text_key, keys, items.c.text_key)))
+    return set(conn.scalars(_with_keys(conn, collection_id, keys, items.c.text_key)))
 
 
 def ids_of_source(conn: sa.Connection, collection_id: int, source: str) -> set[str]:

@@ -9,21 +9,17 @@ import sqlalchemy as sa
 
 from dupwatch.db.bulk import among, insert_rows, stored_time
 from dupwatch.db.queries import segments
+from dupwatch.db.records import Label, LabelledTexts, fetch, fetch_one, select
 from dupwatch.db.schema import former_texts, labels
 from dupwatch.db.store import now
 
 VECTORS = "label vectors"  # The kind of segment that holds labelled texts' vectors, by text hash.
 COLUMNS = ("left_hash", "right_hash", "left_item", "right_item", "left_text", "right_text", "is_duplicate")
-_BRIEF = [column for column in labels.c if not column.name.endswith(("_text", "_at"))]
+_LABELS, _TEXTS = select(Label, labels), select(LabelledTexts, labels)
 
 
 def insert(
-    conn: sa.Connection,
-    collection_id: int,
-    rows: Iterable[Sequence[Any]],
-    complete: bool,
-    origin: str,
-    by: str,
+    conn: sa.Connection, collection_id: int, rows: Iterable[Sequence[Any]], complete: bool, origin: str, by: str
 ) -> None:
     """Each row holds COLUMNS."""
     shared = (collection_id, complete, origin, by, stored_time(conn, now(conn)))
@@ -35,24 +31,20 @@ def remove(conn: sa.Connection, label_ids: Iterable[int]) -> None:
     conn.execute(labels.delete().where(among(conn, labels.c.id, label_ids)))
 
 
-def starting_with(conn: sa.Connection, collection_id: int, left_hashes: Iterable[int]) -> Sequence[sa.Row]:
-    """Labels without their texts."""
+def starting_with(conn: sa.Connection, collection_id: int, left_hashes: Iterable[int]) -> list[Label]:
     chosen = (labels.c.collection_id == collection_id) & among(conn, labels.c.left_hash, left_hashes)
-    return conn.execute(sa.select(*_BRIEF).where(chosen)).all()
+    return fetch(conn, Label, _LABELS.where(chosen))
 
 
-def by_ids(conn: sa.Connection, collection_id: int, label_ids: Iterable[int]) -> Sequence[sa.Row]:
+def by_ids(conn: sa.Connection, collection_id: int, label_ids: Iterable[int]) -> list[LabelledTexts]:
     chosen = (labels.c.collection_id == collection_id) & among(conn, labels.c.id, label_ids)
-    return conn.execute(labels.select().where(chosen).order_by(labels.c.id)).all()
+    return fetch(conn, LabelledTexts, _TEXTS.where(chosen).order_by(labels.c.id))
 
 
-def for_training(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
+def for_training(conn: sa.Connection, collection_id: int) -> list[LabelledTexts]:
     """Labels on identical texts bind their items, but teach a model nothing."""
-    wanted = "id left_hash right_hash left_text right_text is_duplicate complete origin"
     chosen = (labels.c.collection_id == collection_id) & (labels.c.left_hash != labels.c.right_hash)
-    return conn.execute(
-        sa.select(*(labels.c[name] for name in wanted.split())).where(chosen).order_by(labels.c.id)
-    ).all()
+    return fetch(conn, LabelledTexts, _TEXTS.where(chosen).order_by(labels.c.id))
 
 
 def text_hashes(
@@ -72,50 +64,36 @@ def count(conn: sa.Connection, collection_id: int, after: int = 0) -> int:
 
 
 def newest(conn: sa.Connection, collection_id: int) -> int:
-    return (
-        conn.scalar(sa.select(sa.func.max(labels.c.id)).where(labels.c.collection_id == collection_id)) or 0
-    )
+    return conn.scalar(sa.select(sa.func.max(labels.c.id)).where(labels.c.collection_id == collection_id)) or 0
 
 
-def touching(conn: sa.Connection, collection_id: int, text_hashes: Iterable[int]) -> Sequence[sa.Row]:
-    """The labels on these texts, without the texts."""
-    hashes, own = list(text_hashes), labels.c.collection_id == collection_id
+def touching(conn: sa.Connection, collection_id: int, text_hashes: Iterable[int]) -> list[Label]:
+    hashes, own = list(text_hashes), _LABELS.where(labels.c.collection_id == collection_id)
     sides = (labels.c.left_hash, labels.c.right_hash)
-    return conn.execute(
-        sa.union(*(sa.select(*_BRIEF).where(own, among(conn, side, hashes)) for side in sides))
-    ).all()
+    return fetch(conn, Label, sa.union(*(own.where(among(conn, side, hashes)) for side in sides)))
 
 
 def remember_items(conn: sa.Connection, collection_id: int, leaving: Collection[tuple[int, str]]) -> None:
     """Note which items, as text hash and id, had a labelled text: a purge must find it once they are gone."""
     labelled = {
-        text
-        for row in touching(conn, collection_id, dict(leaving))
-        for text in (row.left_hash, row.right_hash)
+        text for row in touching(conn, collection_id, dict(leaving)) for text in (row.left_hash, row.right_hash)
     }
     noted = sa.select(former_texts.c.text_hash, former_texts.c.external_id).where(
         _former(conn, collection_id, labelled)
     )
     new = {item for item in leaving if item[0] in labelled} - set(map(tuple, conn.execute(noted)))
     insert_rows(
-        conn,
-        former_texts,
-        ("collection_id", "text_hash", "external_id"),
-        ((collection_id, *item) for item in new),
+        conn, former_texts, ("collection_id", "text_hash", "external_id"), ((collection_id, *item) for item in new)
     )
 
 
 def once_stored(conn: sa.Connection, collection_id: int, text_hashes: Iterable[int]) -> set[int]:
     """Those of these labelled texts that an item has given up."""
-    return set(
-        conn.scalars(sa.select(former_texts.c.text_hash).where(_former(conn, collection_id, text_hashes)))
-    )
+    return set(conn.scalars(sa.select(former_texts.c.text_hash).where(_former(conn, collection_id, text_hashes))))
 
 
 def _former(conn: sa.Connection, collection_id: int, text_hashes: Iterable[int]) -> sa.ColumnElement[bool]:
-    return (former_texts.c.collection_id == collection_id) & among(
-        conn, former_texts.c.text_hash, text_hashes
-    )
+    return (former_texts.c.collection_id == collection_id) & among(conn, former_texts.c.text_hash, text_hashes)
 
 
 def texts_of_items(conn: sa.Connection, collection_id: int, external_ids: Iterable[str]) -> dict[int, str]:
@@ -126,9 +104,7 @@ def texts_of_items(conn: sa.Connection, collection_id: int, external_ids: Iterab
         item, text_hash, text = labels.c[f"{side}_item", f"{side}_hash", f"{side}_text"]
         theirs = among(conn, item, ids) | text_hash.in_(sa.select(former_texts.c.text_hash).where(had))
         found.update(
-            conn.execute(
-                sa.select(text_hash, text).where(labels.c.collection_id == collection_id, theirs)
-            ).all()
+            conn.execute(sa.select(text_hash, text).where(labels.c.collection_id == collection_id, theirs)).all()
         )
     return found
 
@@ -151,10 +127,10 @@ def _count(conn: sa.Connection, chosen: sa.ColumnElement[bool]) -> int:
     return conn.execute(sa.select(sa.func.count()).select_from(labels).where(chosen)).scalar_one()
 
 
-def on_pair(conn: sa.Connection, collection_id: int, one_hash: int, other_hash: int) -> sa.Row | None:
+def on_pair(conn: sa.Connection, collection_id: int, one_hash: int, other_hash: int) -> Label | None:
     low, high = sorted((one_hash, other_hash))
     pair = (labels.c.left_hash == low) & (labels.c.right_hash == high)
-    return conn.execute(labels.select().where(labels.c.collection_id == collection_id, pair)).first()
+    return fetch_one(conn, Label, _LABELS.where(labels.c.collection_id == collection_id, pair))
 
 
 def scan(conn: sa.Connection, collection_id: int) -> sa.Result:
@@ -164,9 +140,7 @@ def scan(conn: sa.Connection, collection_id: int) -> sa.Result:
     return conn.execute(query.execution_options(yield_per=2_000))
 
 
-def count_since(
-    conn: sa.Connection, collection_id: int, origins: Sequence[str], moment: datetime | None
-) -> int:
+def count_since(conn: sa.Connection, collection_id: int, origins: Sequence[str], moment: datetime | None) -> int:
     chosen = [labels.c.collection_id == collection_id, labels.c.origin.in_(origins)]
     if moment is not None:
         chosen.append(labels.c.labelled_at > moment)

@@ -6,18 +6,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import among, insert_rows
+from dupwatch.db.queries.items import picked
 from dupwatch.db.schema import items, possibles
 
 COLUMNS = ("item_id", "other_id", "probability", "reason", "model_version", "run_id")
 
 
-def of_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None) -> Sequence[sa.Row]:
+def of_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None) -> Sequence[tuple[Any, ...]]:
     """The pairs of the items that have these texts, or else all: the item's text key, then COLUMNS."""
     query = sa.select(items.c.text_key, *(possibles.c[name] for name in COLUMNS))
     query = query.join_from(items, possibles, possibles.c.item_id == items.c.id)
-    if keys is not None:
-        query = query.where(among(conn, items.c.text_key, keys))
-    return conn.execute(query.where(items.c.collection_id + 0 == collection_id)).all()
+    return conn.execute(query.where(picked(conn, collection_id, items.c.text_key, keys))).all()
 
 
 def replace(conn: sa.Connection, item_ids: Iterable[int], rows: Iterable[Sequence[Any]]) -> None:

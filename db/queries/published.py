@@ -1,11 +1,14 @@
 """Reads what runs have published, a page's worth at a time."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import among
-from dupwatch.db.schema import clusters, flags, items, possibles, verdicts
+from dupwatch.db.records import ClusterSummary, PublishedPair, fetch, fetch_one, select
+from dupwatch.db.schema import Word, clusters, flags, items, possibles, verdicts
+from dupwatch.db.states import Standing
 
 SCAN_ROWS = 2_000
 OPENING_CHARACTERS = 500
@@ -36,16 +39,20 @@ def scan_pairs(conn: sa.Connection, collection_id: int, flagged: bool) -> sa.Res
     return _scan(conn, query.where(items.c.collection_id + 0 == collection_id))
 
 
-def listing(conn: sa.Connection, item_id: int, other_id: int) -> sa.Row | None:
+def _pairs(table: sa.Table, standing: Standing, confirmed: sa.ColumnElement[Any]) -> sa.Select:
+    return select(PublishedPair, table, standing=sa.literal(standing, Word(Standing)), confirmed=confirmed)
+
+
+def listing(conn: sa.Connection, item_id: int, other_id: int) -> PublishedPair | None:
     """The pair's flag, or else its row among the possible pairs."""
+    flag = _FLAGS.where(flags.c.item_id == item_id, clusters.c.canonical_id == other_id)
+    possible = _pairs(possibles, Standing.POSSIBLE, sa.null()).where(
+        possibles.c.item_id == item_id, possibles.c.other_id == other_id
+    )
+    return fetch_one(conn, PublishedPair, flag) or fetch_one(conn, PublishedPair, possible)
 
-    def described(table: sa.Table, standing: str) -> sa.Select:
-        scores = (table.c.probability, table.c.reason, table.c.model_version)
-        return sa.select(sa.literal(standing).label("standing"), *scores).where(table.c.item_id == item_id)
 
-    flag = described(flags, "flagged").join_from(flags, clusters).where(clusters.c.canonical_id == other_id)
-    possible = described(possibles, "possible").where(possibles.c.other_id == other_id)
-    return conn.execute(flag).first() or conn.execute(possible).first()
+_FLAGS = _pairs(flags, Standing.FLAGGED, verdicts.c.is_duplicate).select_from(_members)
 
 
 def scan_members(conn: sa.Connection, collection_id: int) -> sa.Result:
@@ -55,16 +62,12 @@ def scan_members(conn: sa.Connection, collection_id: int) -> sa.Result:
     return _scan(conn, query.where(clusters.c.collection_id == collection_id, _not_rejected))
 
 
-def _canonicals(collection_id: int) -> sa.Select:
-    query = sa.select(clusters.c.id, items.c.external_id, _opening(items)).join_from(clusters, items)
-    return query.where(clusters.c.collection_id == collection_id)
-
-
 def scan_canonicals(conn: sa.Connection, collection_id: int) -> sa.Result:
-    return _scan(conn, _canonicals(collection_id))
+    query = sa.select(clusters.c.id, items.c.external_id, _opening(items)).join_from(clusters, items)
+    return _scan(conn, query.where(clusters.c.collection_id == collection_id))
 
 
-def cluster_summaries(conn: sa.Connection, collection_id: int, ids: Sequence[int]) -> list[sa.Row]:
+def cluster_summaries(conn: sa.Connection, collection_id: int, ids: Sequence[int]) -> list[ClusterSummary]:
     """These clusters, in this order, less those that have no flag left."""
     counts = (
         sa.select(
@@ -79,20 +82,17 @@ def cluster_summaries(conn: sa.Connection, collection_id: int, ids: Sequence[int
         .group_by(flags.c.cluster_id)
         .subquery()
     )
-    query = _canonicals(collection_id).add_columns(counts, items.c.scope, clusters.c.canonical_id)
-    found = {row.id: row for row in conn.execute(query.join(counts, counts.c.cluster_id == clusters.c.id))}
+    canonical = {"external_id": items.c.external_id, "scope": items.c.scope, "opening": _opening(items)}
+    query = select(ClusterSummary, counts, id=clusters.c.id, canonical_id=items.c.id, **canonical)
+    query = query.join_from(clusters, items).join(counts, counts.c.cluster_id == clusters.c.id)
+    found = {row.id: row for row in fetch(conn, ClusterSummary, query.where(clusters.c.collection_id == collection_id))}
     return [found[cluster_id] for cluster_id in ids if cluster_id in found]
 
 
-def members(
-    conn: sa.Connection, cluster_id: int, offset: int = 0, limit: int | None = None
-) -> Sequence[sa.Row]:
+def members(conn: sa.Connection, cluster_id: int, offset: int = 0, limit: int | None = None) -> list[PublishedPair]:
     """A cluster's flags, the weakest first."""
-    query = sa.select(flags, verdicts.c.is_duplicate.label("confirmed")).select_from(_members)
-    query = query.where(flags.c.cluster_id == cluster_id, _not_rejected)
-    return conn.execute(
-        query.order_by(flags.c.probability, flags.c.item_id).offset(offset).limit(limit)
-    ).all()
+    query = _FLAGS.where(flags.c.cluster_id == cluster_id, _not_rejected)
+    return fetch(conn, PublishedPair, query.order_by(flags.c.probability, flags.c.item_id).offset(offset).limit(limit))
 
 
 def probabilities(conn: sa.Connection, collection_id: int) -> Sequence[float]:

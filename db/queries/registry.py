@@ -1,13 +1,13 @@
 """Model versions, their files, and which one is active."""
 
 import hashlib
-from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import fetch_blob
 from dupwatch.db.queries import collections
+from dupwatch.db.records import Activation, ModelVersion, fetch, fetch_one, select
 from dupwatch.db.schema import activations, model_files, models
 from dupwatch.db.store import StoreError, now
 
@@ -16,12 +16,10 @@ ARTIFACT = "artifact"
 
 def register(
     conn: sa.Connection, collection_id: int, artifact: bytes, files: dict[str, bytes], **columns: Any
-) -> sa.Row:
+) -> ModelVersion:
     """Store the collection's next version, not yet active."""
     collections.lock(conn, collection_id)
-    last = conn.scalar(
-        sa.select(sa.func.max(models.c.version)).where(models.c.collection_id == collection_id)
-    )
+    last = conn.scalar(sa.select(sa.func.max(models.c.version)).where(models.c.collection_id == collection_id))
     insert = models.insert().values(
         collection_id=collection_id,
         version=(last or 0) + 1,
@@ -29,32 +27,32 @@ def register(
         created_at=now(conn),
         **columns,
     )
-    row = conn.execute(insert.returning(models)).one()
+    row = fetch(conn, ModelVersion, insert.returning(*models.c[ModelVersion._fields]))[0]
     for name, data in {ARTIFACT: artifact, **files}.items():
         conn.execute(model_files.insert().values(model_id=row.id, name=name, data=data))
     return row
 
 
-def activate(conn: sa.Connection, model: sa.Row, by: str, rollback: bool = False) -> None:
+def activate(conn: sa.Connection, model: ModelVersion, by: str, rollback: bool = False) -> None:
     collections.lock(conn, model.collection_id)
     conn.execute(models.update().where(models.c.collection_id == model.collection_id).values(active=False))
     conn.execute(models.update().where(models.c.id == model.id).values(active=True))
     conn.execute(
-        activations.insert().values(
-            model_id=model.id, activated_by=by, activated_at=now(conn), rollback=rollback
-        )
+        activations.insert().values(model_id=model.id, activated_by=by, activated_at=now(conn), rollback=rollback)
     )
 
 
-def find(conn: sa.Connection, collection_id: int, version: int | None = None) -> sa.Row | None:
+def find(conn: sa.Connection, collection_id: int, version: int | None = None) -> ModelVersion | None:
     """That version, or else the active one."""
     chosen = models.c.active if version is None else models.c.version == version
-    return conn.execute(models.select().where(models.c.collection_id == collection_id, chosen)).first()
+    return fetch_one(
+        conn, ModelVersion, select(ModelVersion, models).where(models.c.collection_id == collection_id, chosen)
+    )
 
 
-def every(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
-    query = models.select().where(models.c.collection_id == collection_id)
-    return conn.execute(query.order_by(models.c.version)).all()
+def every(conn: sa.Connection, collection_id: int) -> list[ModelVersion]:
+    query = select(ModelVersion, models).where(models.c.collection_id == collection_id)
+    return fetch(conn, ModelVersion, query.order_by(models.c.version))
 
 
 def file(conn: sa.Connection, model_id: int, name: str) -> bytes | None:
@@ -62,17 +60,15 @@ def file(conn: sa.Connection, model_id: int, name: str) -> bytes | None:
     return fetch_blob(conn, sa.select(model_files.c.data).where(named))
 
 
-def artifact(conn: sa.Connection, model: sa.Row) -> bytes:
+def artifact(conn: sa.Connection, model: ModelVersion) -> bytes:
     data = file(conn, model.id, ARTIFACT) or b""
     if hashlib.sha256(data).hexdigest() != model.artifact_hash:
         raise StoreError(f"model version {model.version} does not match its hash: activate another version")
     return data
 
 
-def history(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
+def history(conn: sa.Connection, collection_id: int) -> list[Activation]:
     """Every activation with its version and encoder, oldest first."""
-    query = sa.select(
-        models.c.version, models.c.encoder, *activations.c["activated_by", "activated_at", "rollback"]
-    )
+    query = select(Activation, activations, version=models.c.version, encoder=models.c.encoder)
     query = query.join_from(activations, models).where(models.c.collection_id == collection_id)
-    return conn.execute(query.order_by(activations.c.id)).all()
+    return fetch(conn, Activation, query.order_by(activations.c.id))

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from dupwatch.db.records import Review, fetch, fetch_one, select
 from dupwatch.db.schema import reviews
 from dupwatch.db.store import now
 
@@ -14,15 +15,17 @@ def add(conn: sa.Connection, rows: Sequence[dict[str, Any]], **shared: Any) -> N
     conn.execute(reviews.insert(), [row | shared for row in rows])
 
 
-def latest(conn: sa.Connection, collection_id: int, reviewer: str, limit: int) -> Sequence[sa.Row]:
-    own = reviews.select().where(reviews.c.collection_id == collection_id, reviews.c.reviewer == reviewer)
-    return conn.execute(own.order_by(reviews.c.id.desc()).limit(limit)).all()
+def latest(conn: sa.Connection, collection_id: int, reviewer: str, limit: int) -> list[Review]:
+    own = select(Review, reviews).where(reviews.c.collection_id == collection_id, reviews.c.reviewer == reviewer)
+    return fetch(conn, Review, own.order_by(reviews.c.id.desc()).limit(limit))
 
 
-def take_back(conn: sa.Connection, collection_id: int, reviewer: str, review_id: int) -> sa.Row | None:
+def take_back(conn: sa.Connection, collection_id: int, reviewer: str, review_id: int) -> Review | None:
     """Delete one of this reviewer's own rows, and give it."""
     own = (reviews.c.collection_id == collection_id) & (reviews.c.reviewer == reviewer)
-    return conn.execute(reviews.delete().where(own, reviews.c.id == review_id).returning(reviews)).first()
+    return fetch_one(
+        conn, Review, reviews.delete().where(own, reviews.c.id == review_id).returning(*reviews.c[Review._fields])
+    )
 
 
 def forget(conn: sa.Connection, collection_id: int, item_id: int, other_id: int) -> None:
@@ -42,7 +45,7 @@ def tally(conn: sa.Connection, collection_id: int, origin: str) -> dict[int, tup
 
 def answers(
     conn: sa.Connection, collection_id: int, origins: Sequence[str], model_version: int
-) -> Sequence[sa.Row]:
+) -> Sequence[tuple[float, bool]]:
     """The probability that this version gave each judged pair, and the verdict."""
     query = sa.select(reviews.c.probability, reviews.c.is_duplicate).where(reviews.c.origin.in_(origins))
     own = (reviews.c.collection_id == collection_id) & (reviews.c.model_version == model_version)

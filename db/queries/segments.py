@@ -7,13 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import among, fetch_blob
+from dupwatch.db.records import Segment, fetch, select
 from dupwatch.db.schema import segment_data, segments
 
 
-def every(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
+def every(conn: sa.Connection, collection_id: int) -> list[Segment]:
     """Oldest first, staged ones included."""
-    query = segments.select().where(segments.c.collection_id == collection_id)
-    return conn.execute(query.order_by(segments.c.id)).all()
+    query = select(Segment, segments).where(segments.c.collection_id == collection_id)
+    return fetch(conn, Segment, query.order_by(segments.c.id))
 
 
 def add(conn: sa.Connection, text_keys: bytes, data: bytes, **columns: Any) -> None:
@@ -42,6 +43,4 @@ def remove(conn: sa.Connection, segment_ids: Iterable[int]) -> None:
 
 
 def publish(conn: sa.Connection, job_id: int, kinds: Sequence[str]) -> None:
-    conn.execute(
-        segments.update().where(segments.c.job_id == job_id, segments.c.kind.in_(kinds)).values(job_id=None)
-    )
+    conn.execute(segments.update().where(segments.c.job_id == job_id, segments.c.kind.in_(kinds)).values(job_id=None))

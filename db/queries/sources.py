@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import among, insert_rows, stored_time
+from dupwatch.db.records import fetch, select
 from dupwatch.db.schema import listings, rejects, watermarks
 from dupwatch.db.store import now
 
@@ -72,8 +73,8 @@ class Listing(NamedTuple):
 def listings_of(conn: sa.Connection, collection_id: int, source: str) -> list[Listing]:
     """The newest first."""
     own = (listings.c.collection_id == collection_id) & (listings.c.source == source)
-    query = sa.select(*listings.c[Listing._fields]).where(own).order_by(listings.c.id.desc())
-    return list(map(Listing._make, conn.execute(query)))
+    query = select(Listing, listings).where(own).order_by(listings.c.id.desc())
+    return fetch(conn, Listing, query)
 
 
 def replace_listings(conn: sa.Connection, outdated: Iterable[Listing], **new: Any) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import among, insert_rows
+from dupwatch.db.records import Item, Verdict, fetch, select
 from dupwatch.db.schema import items, verdicts
 
 
@@ -29,20 +30,18 @@ def forget_items(conn: sa.Connection, ids: Sequence[int]) -> None:
         conn.execute(verdicts.delete().where(among(conn, end, ids)))
 
 
-def of_items(conn: sa.Connection, ids: Iterable[int]) -> Sequence[sa.Row]:
-    return conn.execute(verdicts.select().where(among(conn, verdicts.c.item_id, ids))).all()
+def of_items(conn: sa.Connection, ids: Iterable[int]) -> list[Verdict]:
+    return fetch(conn, Verdict, select(Verdict, verdicts).where(among(conn, verdicts.c.item_id, ids)))
 
 
-def between_texts(conn: sa.Connection, collection_id: int) -> Sequence[sa.Row]:
+def between_texts(conn: sa.Connection, collection_id: int) -> Sequence[tuple[int, int]]:
     """The two text keys of every "duplicate" verdict within a scope."""
     item, other = items.alias(), items.alias()
     query = (
         sa.select(item.c.text_key, other.c.text_key)
         .join_from(verdicts, item, item.c.id == verdicts.c.item_id)
         .join(other, other.c.id == verdicts.c.other_id)
-        .where(
-            verdicts.c.collection_id == collection_id, verdicts.c.is_duplicate, item.c.scope == other.c.scope
-        )
+        .where(verdicts.c.collection_id == collection_id, verdicts.c.is_duplicate, item.c.scope == other.c.scope)
     )
     return conn.execute(query).all()
 
@@ -52,7 +51,7 @@ def on_pair(conn: sa.Connection, item_id: int, other_id: int) -> bool | None:
     return conn.scalar(sa.select(verdicts.c.is_duplicate).where(pair))
 
 
-def copies_with(conn: sa.Connection, item: sa.Row, other_id: int, verdict: bool | None) -> list[int]:
+def copies_with(conn: sa.Connection, item: Item, other_id: int, verdict: bool | None) -> list[int]:
     """The items with this one's text that have that verdict, or none, against the other item."""
     judged = (verdicts.c.item_id == items.c.id) & (verdicts.c.other_id == other_id)
     query = sa.select(items.c.id).outerjoin(verdicts, judged).where(verdicts.c.is_duplicate == verdict)

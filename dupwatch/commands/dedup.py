@@ -1,13 +1,16 @@
 """Commands that find duplicates."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from dupwatch.commands import options, summaries
+from dupwatch.db.states import UNFINISHED, JobKind, JobState
+from dupwatch.install import existing_collection, open_install, user_name
 from dupwatch.models.encoders.names import DEFAULT_ENCODER
 from dupwatch.terminal import print_json, say
 from dupwatch.worker.config.options import ITEM_OPTIONS, LoadOptions, ReadOptions
+from dupwatch.worker.engine.messages import DedupParams, RetrainParams
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -23,22 +26,19 @@ def run(
     reading: Annotated[ReadOptions, options.Fields(*ITEM_OPTIONS)],
     loading: Annotated[LoadOptions, options.Fields("snapshot", "force", "replace")],
     collection: options.Collection = "default",
-    encoder: Annotated[
-        str | None, Option(help="accurate (the default), fast, multilingual, or a folder.")
-    ] = None,
+    encoder: Annotated[str | None, Option(help="accurate (the default), fast, multilingual, or a folder.")] = None,
     wait: options.Wait = False,
     as_json: options.Json = False,
 ) -> None:
     """Ingest a file, find its duplicates, and show some of them."""
     from dupwatch.commands.following import carry_out
     from dupwatch.db.queries import reports
-    from dupwatch.install import open_install, user_name
     from dupwatch.worker.items.staging import submit_ingest
     from dupwatch.worker.jobs.retrain.request import check_request, located
     from dupwatch.worker.readers.items import read_items
 
     encoder = located(encoder)
-    check_request({"encoder": encoder})
+    check_request(RetrainParams(encoder=encoder))
     settings, store = open_install()
     ingest_id = submit_ingest(store, collection, read_items(file, reading), user_name(), loading)
     assert ingest_id is not None
@@ -73,7 +73,6 @@ def dedup(
 ) -> None:
     """Score what has changed with the active model, and publish the result."""
     from dupwatch.commands.following import carry_out
-    from dupwatch.install import existing_collection, open_install
 
     settings, store = open_install()
     with store.write() as conn:
@@ -85,19 +84,15 @@ def dedup(
 
 
 def _submit_dedup(conn: sa.Connection, settings: Settings, collection: str, full: bool) -> int:
-    from dupwatch.install import user_name
     from dupwatch.worker.engine.submit import submit
 
-    params: dict[str, Any] = {"full": full, "threshold": settings.threshold_of(collection)}
-    return submit(conn, collection, "dedup", params, user_name())
+    params = DedupParams(full, settings.threshold_of(collection))
+    return submit(conn, collection, JobKind.DEDUP, params, user_name())
 
 
-def _submit_encoder_change(
-    conn: sa.Connection, collection: str, encoder: str, then_dedup: bool
-) -> int | None:
+def _submit_encoder_change(conn: sa.Connection, collection: str, encoder: str, then_dedup: bool) -> int | None:
     from dupwatch.db.ledger import jobs
     from dupwatch.db.queries import collections, registry
-    from dupwatch.install import user_name
     from dupwatch.worker.engine.submit import submit
 
     collection_id = collections.ensure(conn, collection)
@@ -105,6 +100,6 @@ def _submit_encoder_change(
     if (active.encoder if active else DEFAULT_ENCODER) == encoder:
         return None
     # An interrupted run with the old encoder would be finished first, only to be redone.
-    for job in jobs.recent(conn, collection_id, "dedup", jobs.UNFINISHED):
-        jobs.end(conn, job.id, "cancelled")
-    return submit(conn, collection, "retrain", {"encoder": encoder, "then_dedup": then_dedup}, user_name())
+    for job in jobs.recent(conn, collection_id, JobKind.DEDUP, UNFINISHED):
+        jobs.end(conn, job.id, JobState.CANCELLED)
+    return submit(conn, collection, JobKind.RETRAIN, RetrainParams(encoder=encoder, then_dedup=then_dedup), user_name())

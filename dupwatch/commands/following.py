@@ -6,7 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from dupwatch.commands.progress import showing_progress
-from dupwatch.db.ledger import jobs
+from dupwatch.db.records import Job
+from dupwatch.db.states import UNFINISHED, JobState
 from dupwatch.db.store import Store
 from dupwatch.terminal import note, print_json, say
 from dupwatch.worker.config.errors import Failed, Refused
@@ -20,9 +21,7 @@ from dupwatch.worker.service.webhook import announce
 OUTAGE_SECONDS = 300
 
 
-def carry_out(
-    settings: Settings, store: Store, job_id: int, wait: bool, as_json: bool
-) -> dict[str, Any] | None:
+def carry_out(settings: Settings, store: Store, job_id: int, wait: bool, as_json: bool) -> Any:
     """The job's result, or None once a queued job's id has been printed."""
     if settings.broker_url is not None:
         from dupwatch.worker.service.waking import wake
@@ -32,7 +31,7 @@ def carry_out(
             note(f"Job {job_id} is recorded, and will run when it is back.")
         if not wait:
             if as_json:
-                print_json({"job_id": job_id, "state": "queued"})
+                print_json({"job_id": job_id, "state": JobState.QUEUED})
             else:
                 note(f"Queued. Follow it with: dupwatch jobs wait {job_id}")
                 say(str(job_id))
@@ -40,7 +39,7 @@ def carry_out(
     return follow(settings, store, job_id)
 
 
-def follow(settings: Settings, store: Store, job_id: int) -> dict[str, Any]:
+def follow(settings: Settings, store: Store, job_id: int) -> Any:
     """Wait for the job to end, and give its result or raise its error."""
     runner = Runner(store, settings)
     with showing_progress(runner, job_id):
@@ -50,20 +49,20 @@ def follow(settings: Settings, store: Store, job_id: int) -> dict[str, Any]:
         job = _ended(store, job_id)
     if settings.broker_url is None and (fault := announce(settings, store)):
         note(f"The webhook failed ({fault}). A later command will call it again.")
-    if job.state == "cancelled":
+    if job.state == JobState.CANCELLED:
         raise Failed(f"job {job_id} was cancelled")
-    if job.state == "failed":
+    if job.state == JobState.FAILED:
         raise Refused(job.error) if job.refused else Failed(f"job {job_id} failed: {job.error}")
     return {"job_id": job_id, **job.result}
 
 
-def _ended(store: Store, job_id: int) -> sa.Row:
+def _ended(store: Store, job_id: int) -> Job:
     reached_at = time.monotonic()
     while True:
         try:
             with store.read() as conn:
                 job = existing_job(conn, job_id)
-            if job.state not in jobs.UNFINISHED:
+            if job.state not in UNFINISHED:
                 return job
             reached_at = time.monotonic()
         except sa.exc.OperationalError:

@@ -8,6 +8,8 @@ from typer import Argument, Option
 
 from dupwatch.commands import options
 from dupwatch.commands.summaries import say_columns, say_dedup, say_ingest
+from dupwatch.db.states import JobKind
+from dupwatch.install import existing_collection, open_install, user_name
 from dupwatch.terminal import count, note, print_json, say
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.options import ITEM_OPTIONS, LoadOptions, ReadOptions
@@ -21,10 +23,7 @@ REJECTS_SHOWN = 10
 @options.with_fields
 def ingest(
     file: Annotated[
-        str,
-        Argument(
-            help="A file, a folder of Parquet parts, - for standard input, or with --query a database URL."
-        ),
+        str, Argument(help="A file, a folder of Parquet parts, - for standard input, or with --query a database URL.")
     ],
     reading: Annotated[ReadOptions, options.Fields(*ITEM_OPTIONS, "password_variable")],
     loading: Annotated[LoadOptions, options.Fields("snapshot", "force", "replace", "then_dedup")],
@@ -41,18 +40,16 @@ def ingest(
 ) -> None:
     """Add new items and update edited ones."""
     from dupwatch.commands.following import carry_out
-    from dupwatch.install import open_install, user_name
     from dupwatch.worker.config.source_url import check_source_url
     from dupwatch.worker.engine.submit import submit
     from dupwatch.worker.items.staging import submit_ingest
-    from dupwatch.worker.readers.items import read_items, read_sql_items
+    from dupwatch.worker.readers.items import read_items
+    from dupwatch.worker.readers.sql import read_sql_items
 
     if query is None and (updated_column or "://" in file):
         raise Refused("to read from a database, give its URL and --query")
     if dry_run:
-        _preview(
-            read_items(file, reading) if query is None else read_sql_items(file, query, reading), as_json
-        )
+        _preview(read_items(file, reading) if query is None else read_sql_items(file, query, reading), as_json)
         return
 
     settings, store = open_install()
@@ -68,7 +65,7 @@ def ingest(
             **asdict(loading),
         }
         with store.write() as conn:
-            job_id = submit(conn, collection, "ingest", params, user_name())
+            job_id = submit(conn, collection, JobKind.INGEST, params, user_name())
     assert job_id is not None
     if (result := carry_out(settings, store, job_id, wait, as_json)) is None:
         return
@@ -114,7 +111,6 @@ def delete(
     as_json: options.Json = False,
 ) -> None:
     """Remove items, with their texts, vectors and flags."""
-    from dupwatch.install import existing_collection, open_install
     from dupwatch.worker.items.deleting import delete_items
 
     settings, store = open_install()

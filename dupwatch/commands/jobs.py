@@ -1,24 +1,19 @@
 """The `jobs` commands."""
 
 import json
-from enum import StrEnum
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from dupwatch.commands.options import AnyCollection, Json, Wait
+from dupwatch.db.states import JobState
+from dupwatch.install import existing_collection, open_install
 from dupwatch.terminal import note, print_json, print_table, say
 
 app = typer.Typer(help="List, show, wait for, cancel and retry jobs.")
-
-
-class State(StrEnum):
-    queued = "queued"
-    running = "running"
-    done = "done"
-    failed = "failed"
-    cancelled = "cancelled"
 
 
 JobId = Annotated[int, Argument(help="The job's id.", min=1, max=2**63 - 1)]
@@ -29,7 +24,7 @@ JobId = Annotated[int, Argument(help="The job's id.", min=1, max=2**63 - 1)]
 def list_jobs(
     context: typer.Context,
     collection: AnyCollection = None,
-    state: Annotated[State | None, Option(help="Only jobs in this state.")] = None,
+    state: Annotated[JobState | None, Option(help="Only jobs in this state.")] = None,
     limit: Annotated[int, Option(min=1, max=1_000_000, help="At most this many.")] = 20,
     as_json: Json = False,
 ) -> None:
@@ -37,13 +32,12 @@ def list_jobs(
     if context.invoked_subcommand is not None:
         return
     from dupwatch.db.ledger import jobs
-    from dupwatch.install import existing_collection, open_install
     from dupwatch.worker.engine.reports import job_report
 
     _, store = open_install()
     with store.read() as conn:
         collection_id = None if collection is None else existing_collection(conn, collection).id
-        found = jobs.recent(conn, collection_id, states=[state.value] if state else None, limit=limit)
+        found = jobs.recent(conn, collection_id, states=[state] if state else None, limit=limit)
         reports = [job_report(conn, job) for job in found]
     if as_json:
         print_json(reports)
@@ -57,19 +51,18 @@ def list_jobs(
 @app.command()
 def show(job_id: JobId, as_json: Json = False) -> None:
     """Show a job and its steps."""
-    from dupwatch.install import open_install
-    from dupwatch.worker.engine.reports import job_report
+    from dupwatch.worker.engine.reports import job_report, step_reports
     from dupwatch.worker.engine.submit import existing_job
 
     _, store = open_install()
     with store.read() as conn:
-        report = job_report(conn, existing_job(conn, job_id), with_steps=True)
+        job = existing_job(conn, job_id)
+        report, steps = job_report(conn, job), step_reports(conn, job)
     if as_json:
-        print_json(report)
+        print_json({**report, "steps": steps})
         return
-    steps = report.pop("steps")
     for name, value in report.items():
-        if name.endswith("_at") and value:
+        if isinstance(value, datetime):
             value = f"{value:%Y-%m-%d %H:%M:%S} UTC"
         if value is not None:
             shown = json.dumps(value, ensure_ascii=False) if name == "result" else value
@@ -87,7 +80,6 @@ def show(job_id: JobId, as_json: Json = False) -> None:
 def wait(job_id: JobId, as_json: Json = False) -> None:
     """Follow a job to its end. With no broker, this runs an unfinished job here."""
     from dupwatch.commands.following import follow
-    from dupwatch.install import open_install
 
     _print_result(follow(*open_install(), job_id), as_json)
 
@@ -95,14 +87,13 @@ def wait(job_id: JobId, as_json: Json = False) -> None:
 @app.command()
 def cancel(job_id: JobId, as_json: Json = False) -> None:
     """Stop a job. Nothing that it has not yet published is kept."""
-    from dupwatch.install import open_install
     from dupwatch.worker.engine import submit
 
     _, store = open_install()
     with store.write() as conn:
         submit.cancel(conn, job_id)
     if as_json:
-        print_json({"job_id": job_id, "state": "cancelled"})
+        print_json({"job_id": job_id, "state": JobState.CANCELLED})
     else:
         say(f"Job {job_id} is cancelled.")
 
@@ -111,7 +102,6 @@ def cancel(job_id: JobId, as_json: Json = False) -> None:
 def retry(job_id: JobId, wait: Wait = False, as_json: Json = False) -> None:
     """Run a failed or cancelled job again from its start."""
     from dupwatch.commands.following import carry_out
-    from dupwatch.install import open_install
     from dupwatch.worker.engine import submit
 
     settings, store = open_install()
@@ -128,6 +118,6 @@ def _print_result(result: dict[str, Any], as_json: bool) -> None:
         say(f"Job {result['job_id']} is done. See it with: dupwatch jobs show {result['job_id']}")
 
 
-def _print_columns(reports: list[dict[str, Any]], columns: tuple[str, ...]) -> None:
+def _print_columns(reports: Sequence[Mapping[str, Any]], columns: tuple[str, ...]) -> None:
     header = [name.removesuffix("_id").removesuffix("_at") for name in columns]
     print_table(header, ([report[name] for name in columns] for report in reports))

@@ -1,12 +1,14 @@
 """Commands that read and store nothing."""
 
 import sys
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from dupwatch.commands import options
+from dupwatch.install import existing_collection, open_install
 from dupwatch.terminal import count, note, print_json, print_table, say
 from dupwatch.worker.config.options import PAIR_OPTIONS, ReadOptions
 
@@ -19,7 +21,6 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Show the stored items that a new text would duplicate."""
-    from dupwatch.install import existing_collection, open_install
     from dupwatch.lookup.checking import Checker
 
     settings, store = open_install()
@@ -48,7 +49,6 @@ def score(
     ] = None,
 ) -> None:
     """Score pairs of texts or of item ids, and print them in order as CSV."""
-    from dupwatch.install import existing_collection, open_install
     from dupwatch.lookup.exporting import write_csv
     from dupwatch.lookup.scoring import choose_model, score_pairs, scored_schema
     from dupwatch.worker.readers.pairs import read_pairs
@@ -69,12 +69,10 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Write the flagged duplicates to a file."""
-    from datetime import datetime
 
     import pyarrow as pa
 
     from dupwatch.db.queries import reports
-    from dupwatch.install import existing_collection, open_install
     from dupwatch.lookup.exporting import write_rows
 
     view = reports.POSSIBLE if possible else reports.FLAGGED

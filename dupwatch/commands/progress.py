@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import Progress, TaskID, TextColumn, TimeRemainingColumn
 
 from dupwatch.db.ledger import steps
+from dupwatch.db.records import StepRow
 from dupwatch.terminal import note
 from dupwatch.worker.engine.catalogue import STEPS
 from dupwatch.worker.engine.runner import Runner
@@ -99,7 +100,7 @@ def showing_progress(runner: Runner, job_id: int) -> Iterator[None]:
         display.close()
 
 
-def _fraction_done(runner: Runner, row: sa.Row) -> float:
+def _fraction_done(runner: Runner, row: StepRow) -> float:
     """A step that runs in this process knows better than its last heartbeat."""
     here = runner.current
     return max(row.progress, here.fraction_done) if here and here.row.id == row.id else row.progress

@@ -13,9 +13,7 @@ from dupwatch.worker.config.errors import Failed, Refused
 
 
 def serve(
-    host: Annotated[
-        str, Option(help="The address to listen on. Any but loopback needs a token.")
-    ] = "127.0.0.1",
+    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="The port to listen on.")] = 8000,
     collection: Collection = "default",
 ) -> None:
@@ -54,9 +52,7 @@ def serve(
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise Failed(f"cannot listen on port {port} of {host}: {error.strerror}. Try --port.") from None
     # Connections inherit this. Without it each answer waits 40 ms for a delayed acknowledgement.

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from dupwatch.install import open_install
 from dupwatch.terminal import say
 from dupwatch.worker.config.errors import Failed
 from dupwatch.worker.engine.catalogue import QUEUES
@@ -42,7 +43,6 @@ def scheduler(check: Check = False) -> None:
 
 def migrate() -> None:
     """Create or upgrade the database, and do nothing else."""
-    from dupwatch.install import open_install
 
     open_install()
     say("The database is up to date.")
@@ -50,7 +50,6 @@ def migrate() -> None:
 
 def _check_alive(role: str) -> None:
     from dupwatch.db.ledger import presence
-    from dupwatch.install import open_install
 
     _, store = open_install()
     with store.read() as conn:

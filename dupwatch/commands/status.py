@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from dupwatch.commands.options import AnyCollection, Json
+from dupwatch.db.states import RAN_TO_END, UNFINISHED, JobKind
+from dupwatch.install import existing_collection, open_install
 from dupwatch.terminal import count, print_json, print_table, say
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
+    from dupwatch.db.records import CollectionRow
     from dupwatch.worker.config.settings import Settings
 
 
 def status(collection: AnyCollection = None, as_json: Json = False) -> None:
     """Sum up each collection. Exits with 1 if a run failed, a night was missed or no worker is alive."""
-    from dupwatch.install import open_install
 
     settings, store = open_install()
     with store.read() as conn:
@@ -32,7 +34,6 @@ def status(collection: AnyCollection = None, as_json: Json = False) -> None:
 def _report(conn: sa.Connection, settings: Settings, name: str | None) -> dict[str, Any]:
     from dupwatch.db.ledger import presence
     from dupwatch.db.queries import collections
-    from dupwatch.install import existing_collection
     from dupwatch.scheduler.health import problems
 
     chosen = collections.every(conn) if name is None else [existing_collection(conn, name)]
@@ -47,25 +48,24 @@ def _report(conn: sa.Connection, settings: Settings, name: str | None) -> dict[s
     }
 
 
-def _summary(conn: sa.Connection, settings: Settings, collection: sa.Row, scheduled: bool) -> dict[str, Any]:
+def _summary(conn: sa.Connection, settings: Settings, collection: CollectionRow, scheduled: bool) -> dict[str, Any]:
     from dupwatch.db.ledger import jobs
     from dupwatch.db.queries import counts, registry
     from dupwatch.db.store import now
-    from dupwatch.scheduler.health import ENDED
     from dupwatch.scheduler.timetable import schedules_of
 
     model = registry.find(conn, collection.id)
-    run = jobs.latest(conn, collection.id, "dedup", ENDED)
+    run = jobs.latest(conn, collection.id, JobKind.DEDUP, RAN_TO_END)
     schedules = schedules_of(settings, collection.name) if scheduled else []
     return {
         "collection": collection.name,
         **counts.totals(conn, collection.id),
         "active_model": model and {"version": model.version, "kind": model.kind, "encoder": model.encoder},
         "last_run": run and {"run_id": run.id, "status": run.state, "finished_at": run.finished_at},
-        "next_run": next((each.due_after(now(conn)) for each in schedules if each.kind == "dedup"), None),
+        "next_run": next((each.due_after(now(conn)) for each in schedules if each.kind == JobKind.DEDUP), None),
         "changed_since_run": collection.revision > collection.published_revision
         or (model is not None and model.version != collection.published_version),
-        "unfinished_jobs": [job.id for job in jobs.recent(conn, collection.id, states=jobs.UNFINISHED)],
+        "unfinished_jobs": [job.id for job in jobs.recent(conn, collection.id, states=UNFINISHED)],
     }
 
 

@@ -1,9 +1,13 @@
 """What a finished job did, in words."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Final
 
 from dupwatch.terminal import count, say, shorten
+from dupwatch.worker.engine.messages import DedupResult, IngestResult
+
+if TYPE_CHECKING:
+    from dupwatch.db.queries.reports import Flag
 
 
 def say_columns(columns: Mapping[str, Sequence[str]]) -> None:
@@ -12,9 +16,9 @@ def say_columns(columns: Mapping[str, Sequence[str]]) -> None:
     say(f"Columns: {'; '.join(chosen)}{made}")
 
 
-def say_ingest(result: Mapping[str, Any]) -> None:
+def say_ingest(result: IngestResult) -> None:
     say_columns(result["columns"])
-    outcomes = ("added", "updated", "unchanged", "deleted", "rejected")
+    outcomes: Final = ("added", "updated", "unchanged", "deleted", "rejected")
     tally = ", ".join(f"{result[outcome]:,} {outcome}" for outcome in outcomes if result[outcome])
     say(f"Source {result['source']}: {tally or 'no rows'}.")
     for cause, rows in result["causes"].items():
@@ -25,7 +29,7 @@ def say_ingest(result: Mapping[str, Any]) -> None:
         say(result["warning"])
 
 
-def say_dedup(result: Mapping[str, Any]) -> None:
+def say_dedup(result: DedupResult) -> None:
     say(
         f"Run {result['run_id']}, model version {result['model_version']}:"
         f" {result['flagged']:,} of {count(result['items'], 'item')} flagged as duplicates,"
@@ -33,7 +37,7 @@ def say_dedup(result: Mapping[str, Any]) -> None:
     )
 
 
-def say_flags(flags: Sequence[Any]) -> None:
+def say_flags(flags: Sequence[Flag]) -> None:
     for flag in flags:
         say(f"\n  [{shorten(flag.item_id, 30)}] {shorten(flag.text)}")
         say(f"  duplicates [{shorten(flag.duplicate_of, 30)}] {shorten(flag.duplicate_of_text)}")

@@ -7,10 +7,12 @@ import typer
 from typer import Option
 
 from dupwatch.commands.options import Collection, Fields, File, Json, Wait, with_fields
+from dupwatch.db.states import JobKind, Origin
+from dupwatch.install import existing_collection, open_install, user_name
 from dupwatch.terminal import count, note, print_json, say
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.options import PAIR_OPTIONS, ReadOptions
-from dupwatch.worker.labels.origins import IMPORT
+from dupwatch.worker.engine.messages import Outcome, RetrainParams, RetrainResult
 
 labels_app = typer.Typer(help="Labelled pairs, to learn from and to obey.", no_args_is_help=True)
 
@@ -35,16 +37,12 @@ def import_labels(
     reading: Annotated[ReadOptions, Fields(*PAIR_OPTIONS, "label_column")],
     complete: Annotated[
         bool,
-        Option(
-            "--complete",
-            help="The labels cover most duplicates of their texts, so other pairs count as distinct.",
-        ),
+        Option("--complete", help="The labels cover most duplicates of their texts, so other pairs count as distinct."),
     ] = False,
     collection: Collection = "default",
     as_json: Json = False,
 ) -> None:
     """Import pairs of texts (question1, question2, is_duplicate) or of item ids."""
-    from dupwatch.install import open_install, user_name
     from dupwatch.worker.engine.submit import ensure_collection
     from dupwatch.worker.labels import labelling
     from dupwatch.worker.readers.pairs import read_pairs
@@ -53,16 +51,14 @@ def import_labels(
     pairs: list[labelling.Judgement] = []
     rejected: list[dict[str, Any]] = []
     for batch in stream:
-        pairs += zip(
-            *(batch.items[name].to_pylist() for name in ("left", "right", "is_duplicate")), strict=True
-        )
+        pairs += zip(*(batch.items[name].to_pylist() for name in ("left", "right", "is_duplicate")), strict=True)
         rejected += batch.rejected.select(["line", "cause"]).to_pylist()
     if not pairs:
         raise Refused(f"{file} holds no labelled pairs")
 
     record = labelling.label_items if stream.kind == "ids" else labelling.label_texts
     with open_install()[1].write() as conn:
-        tally = record(conn, ensure_collection(conn, collection), pairs, IMPORT, user_name(), complete)
+        tally = record(conn, ensure_collection(conn, collection), pairs, Origin.IMPORT, user_name(), complete)
         unknown = ", ".join(map(repr, tally.unknown_ids[:_SHOWN]))
         if tally.unusable == len(pairs):
             cause = (
@@ -90,13 +86,10 @@ def import_labels(
 def retrain(
     model: Annotated[
         str | None,
-        Option(
-            help="xgboost, forest, cnn, malstm or stack. Default: xgboost, or new trees for an active stack."
-        ),
+        Option(help="xgboost, forest, cnn, malstm or stack. Default: xgboost, or new trees for an active stack."),
     ] = None,
     encoder: Annotated[
-        str | None,
-        Option(help="accurate, fast, multilingual or a model's folder. The default is the active one."),
+        str | None, Option(help="accurate, fast, multilingual or a model's folder. The default is the active one.")
     ] = None,
     budget: Annotated[float | None, Option(metavar="MINUTES", help="The time that fitting may take.")] = None,
     collection: Collection = "default",
@@ -105,19 +98,18 @@ def retrain(
 ) -> None:
     """Train a model on the labels. It goes live only if it beats the active one."""
     from dupwatch.commands.following import carry_out
-    from dupwatch.install import existing_collection, open_install, user_name
     from dupwatch.worker.engine.submit import ensure_collection, submit
     from dupwatch.worker.jobs.retrain.request import check_request, located
     from dupwatch.worker.versions.activation import under_way
 
-    params = {"model": model, "encoder": located(encoder), "budget": budget, "automatic": False}
+    params = RetrainParams(model, located(encoder), budget)
     check_request(params)
     settings, store = open_install()
     with store.write() as conn:
         if encoder is None:
             existing_collection(conn, collection)
         job_id = under_way(conn, ensure_collection(conn, collection), params)
-        job_id = job_id or submit(conn, collection, "retrain", params, user_name())
+        job_id = job_id or submit(conn, collection, JobKind.RETRAIN, params, user_name())
     result = carry_out(settings, store, job_id, wait, as_json)
     if result is not None and as_json:
         print_json(result)
@@ -125,11 +117,11 @@ def retrain(
         say(in_words(result))
 
 
-def in_words(result: dict[str, Any]) -> str:
-    verdict = result["verdict"].removesuffix(".")
-    if result["outcome"] == "skipped":
-        return f"Nothing was trained: {verdict}."
+def in_words(result: RetrainResult) -> str:
+    gate_note = result["verdict"].removesuffix(".")
+    if result["outcome"] == Outcome.SKIPPED:
+        return f"Nothing was trained: {gate_note}."
     made = "Version {version} ({kind} on the {encoder} encoder, threshold {threshold:g})".format(**result)
-    if result["outcome"] == "activated":
-        return f"{made} is now active: {verdict}.\nThe next `dupwatch dedup` scores the collection with it."
-    return f"{made} was not activated: {verdict}.\nThe active model stays in place."
+    if result["outcome"] == Outcome.ACTIVATED:
+        return f"{made} is now active: {gate_note}.\nThe next `dupwatch dedup` scores the collection with it."
+    return f"{made} was not activated: {gate_note}.\nThe active model stays in place."

@@ -7,22 +7,22 @@ import typer
 from typer import Argument, Option
 
 from dupwatch.commands.options import Collection, Json
+from dupwatch.install import existing_collection, open_install, user_name
 from dupwatch.terminal import print_json, print_table, say
 from dupwatch.worker.config.errors import Refused
 
 if TYPE_CHECKING:
-    from sqlalchemy import Row
+    from dupwatch.db.records import ModelVersion
 
 app = typer.Typer(help="List, show, activate and roll back model versions.", no_args_is_help=True)
 
-_FIELDS = ("version", "kind", "active", "encoder", "threshold", "created_at", "verdict", "artifact_hash")
+_FIELDS = ("version", "kind", "active", "encoder", "threshold", "created_at", "gate_note", "artifact_hash")
 
 
 @app.command("list")
 def list_versions(collection: Collection = "default", as_json: Json = False) -> None:
     """List the versions, oldest first."""
     from dupwatch.db.queries import collections, registry
-    from dupwatch.install import existing_collection, open_install
 
     with open_install()[1].read() as conn:
         new_install = not collections.every(conn)
@@ -33,12 +33,7 @@ def list_versions(collection: Collection = "default", as_json: Json = False) -> 
         say("There is no model yet. The first run makes one that needs no labels.")
     else:
         rows = (
-            (
-                row.version,
-                row.kind,
-                "active" if row.active else "",
-                *(getattr(row, name) for name in _FIELDS[3:-1]),
-            )
+            (row.version, row.kind, "active" if row.active else "", *(getattr(row, name) for name in _FIELDS[3:-1]))
             for row in found
         )
         print_table(["version", "kind", "", "encoder", "threshold", "created", "verdict"], rows)
@@ -53,15 +48,12 @@ def show(
 ) -> None:
     """Show how a version was made and how it did."""
     from dupwatch.db.queries import registry
-    from dupwatch.install import existing_collection, open_install
     from dupwatch.worker.versions.activation import existing_version
 
     store = open_install()[1]
     with store.read() as conn:
         row = existing_version(conn, existing_collection(conn, collection).id, version)
-        history = [
-            one._asdict() for one in registry.history(conn, row.collection_id) if one.version == row.version
-        ]
+        history = [one._asdict() for one in registry.history(conn, row.collection_id) if one.version == row.version]
     if report is not None:
         from dupwatch.reporting.page import render_report
 
@@ -74,7 +66,7 @@ def show(
         return print_json(_summary(row) | row.details | {"activations": history})
 
     say(f"Version {row.version}: {row.kind} on the {row.encoder} encoder{', active' if row.active else ''}")
-    say(f"Verdict: {row.verdict}")
+    say(f"Verdict: {row.gate_note}")
     say(f"Threshold: {row.threshold:g}")
     gate, curve = row.details.get("gate", {}), row.details.get("curve")
     sections = {name.capitalize(): row.details.get(name) for name in ("labels", "parameters", "libraries")}
@@ -94,7 +86,6 @@ def show(
 @app.command()
 def activate(version: int, collection: Collection = "default", as_json: Json = False) -> None:
     """Put a version in use, whatever the gate said of it."""
-    from dupwatch.install import existing_collection, open_install, user_name
     from dupwatch.worker.versions import activation
 
     with open_install()[1].write() as conn:
@@ -105,7 +96,6 @@ def activate(version: int, collection: Collection = "default", as_json: Json = F
 @app.command()
 def rollback(collection: Collection = "default", as_json: Json = False) -> None:
     """Return to the version that was active before this one."""
-    from dupwatch.install import existing_collection, open_install, user_name
     from dupwatch.worker.versions import activation
 
     with open_install()[1].write() as conn:
@@ -113,7 +103,7 @@ def rollback(collection: Collection = "default", as_json: Json = False) -> None:
     _report_active(row, as_json)
 
 
-def _report_active(row: Row, as_json: bool) -> None:
+def _report_active(row: ModelVersion, as_json: bool) -> None:
     if as_json:
         print_json(_summary(row) | {"active": True})
     else:
@@ -121,8 +111,9 @@ def _report_active(row: Row, as_json: bool) -> None:
         say("Automatic retrains will not replace it until you run `dupwatch retrain`.")
 
 
-def _summary(row: Row) -> dict[str, Any]:
-    return {name: getattr(row, name) for name in _FIELDS}
+def _summary(row: ModelVersion) -> dict[str, Any]:
+    """Under the names that the view `model_versions` has."""
+    return {name.replace("gate_note", "verdict"): getattr(row, name) for name in _FIELDS}
 
 
 def _in_a_line(value: Any) -> str:

@@ -4,9 +4,9 @@ import threading
 from typing import NamedTuple
 
 import numpy as np
-import sqlalchemy as sa
 
-from dupwatch.db.queries import collections, items, registry, reports
+from dupwatch.db.queries import clusters, collections, items, registry
+from dupwatch.db.records import CollectionRow
 from dupwatch.db.store import Store
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
@@ -37,7 +37,7 @@ class Match(NamedTuple):
 
 
 class _Snapshot(NamedTuple):
-    collection: sa.Row
+    collection: CollectionRow
     model: Model
     published: Part
     pending: Part
@@ -66,9 +66,7 @@ class Checker:
                     return
                 segments = Segments(conn, self._settings, collection.id)
                 segments.tidy_cache()
-                changed = items.keys_changed(
-                    conn, collection.id, collection.published_revision, MOST_PENDING + 1
-                )
+                changed = items.keys_changed(conn, collection.id, collection.published_revision, MOST_PENDING + 1)
                 # The model behind the views, or before the first run the one that it will use.
                 version = registry.find(conn, collection.id, collection.published_version)
                 known = None
@@ -96,48 +94,33 @@ class Checker:
         model, collection, runtime = snapshot.model, snapshot.collection, self._settings.runtime()
         vector, _ = model.embed([text], runtime)
         near = np.concatenate(
-            [
-                _nearest(part, vector, scope, max(CANDIDATES, limit))
-                for part in (snapshot.published, snapshot.pending)
-            ]
+            [_nearest(part, vector, scope, max(CANDIDATES, limit)) for part in (snapshot.published, snapshot.pending)]
         )
         near = near[np.argsort(-near["similarity"], kind="stable")]
 
         with self._store.read() as conn:
             texts = items.texts(conn, collection.id, near["key"])
             near = near[contains(key_set(texts), near["key"])]
-            corpus = Corpus(
-                [text, *(texts[key] for key in near["key"].tolist())], np.vstack([vector, near["vector"]])
-            )
+            corpus = Corpus([text, *(texts[key] for key in near["key"].tolist())], np.vstack([vector, near["vector"]]))
             rows = np.arange(1, len(corpus))
             probabilities = model.score(corpus, 0 * rows, rows, runtime)
             best = np.argsort(-probabilities, kind="stable")[:limit]
             reasons = model.explain(corpus, 0 * best, rows[best])
             rank = {key: place for place, key in enumerate(near["key"][best].tolist())}
-            found = sorted(items.by_keys(conn, collection.id, rank), key=lambda row: rank[row.text_key])[
-                :limit
-            ]
-            described = reports.describe_items(conn, [row.id for row in found])
+            found = sorted(items.with_keys(conn, collection.id, rank), key=lambda row: rank[row.text_key])[:limit]
+            cluster_of = clusters.of_items(conn, [item.id for item in found])
 
-        threshold = (
-            self._settings.threshold_of(self._name) or collection.published_threshold or model.threshold
-        )
+        threshold = self._settings.threshold_of(self._name) or collection.published_threshold or model.threshold
         own_key = text_key(scope, text)
         matches = []
-        for item_id, key in found:
-            item, probability = described[item_id], float(probabilities[best[rank[key]]])
-            reason = IDENTICAL if key == own_key else reasons[rank[key]]
-            shown = round(probability, DECIMALS)
-            matches.append(
-                Match(
-                    item.external_id,
-                    join_text(item.title, item.body),
-                    shown,
-                    probability >= threshold,
-                    reason,
-                    item.cluster_id,
-                )
+        for item in found:
+            place = rank[item.text_key]
+            probability, reason = (
+                float(probabilities[best[place]]),
+                IDENTICAL if item.text_key == own_key else reasons[place],
             )
+            shown = item.external_id, join_text(item.title, item.body), round(probability, DECIMALS)
+            matches.append(Match(*shown, probability >= threshold, reason, cluster_of.get(item.id)))
         return matches
 
     def _encode_pending(self, collection_id: int, model: Model, keys: np.ndarray, known: Part | None) -> Part:
@@ -152,11 +135,8 @@ class Checker:
         return Part(keys, scopes, vectors, Index(vectors, scopes))
 
 
-def _same_publication(old: sa.Row, new: sa.Row) -> bool:
-    same_run = (old.published_version, old.published_revision) == (
-        new.published_version,
-        new.published_revision,
-    )
+def _same_publication(old: CollectionRow, new: CollectionRow) -> bool:
+    same_run = (old.published_version, old.published_revision) == (new.published_version, new.published_revision)
     return same_run and new.published_version is not None
 
 

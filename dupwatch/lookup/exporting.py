@@ -109,9 +109,7 @@ def _write_parquet(path: Path, schema: pa.Schema, batches: Batches) -> int:
 
     # Spark reads no nanoseconds, and takes a time without a zone for local time.
     stamp = pa.timestamp("us", "UTC")
-    schema = pa.schema(
-        [field.with_type(stamp) if pa.types.is_timestamp(field.type) else field for field in schema]
-    )
+    schema = pa.schema([field.with_type(stamp) if pa.types.is_timestamp(field.type) else field for field in schema])
     count = 0
     with pq.ParquetWriter(path, schema) as writer:
         for batch in batches:
@@ -160,11 +158,7 @@ class _Sheets:
         if self._row == SHEET_ROWS:
             self.start()
         for column, value in enumerate(cells):
-            if (
-                value is None
-                or isinstance(value, float | date)
-                or (isinstance(value, int) and abs(value) < 1e15)
-            ):
+            if value is None or isinstance(value, float | date) or (isinstance(value, int) and abs(value) < 1e15):
                 self._sheet.write(self._row, column, value)
             elif (text := str(value)).startswith("<r>") and text.endswith("</r>"):
                 # write_string would take this for its own mark-up and copy it into the XML.

@@ -44,9 +44,7 @@ def score_pairs(
     for batch in pairs:
         sides = [batch.items[side].to_pylist() for side in ("left", "right")]
         numbers: dict[str, int] = {}
-        left, right = (
-            np.array([numbers.setdefault(text, len(numbers)) for text in side], np.int64) for side in sides
-        )
+        left, right = (np.array([numbers.setdefault(text, len(numbers)) for text in side], np.int64) for side in sides)
         texts = list(numbers) if pairs.kind == "texts" else _texts_of(store, collection, list(numbers))
         corpus = Corpus(texts, model.embed(texts, runtime)[0])
         probabilities = model.score(corpus, left, right, runtime).astype(float)

@@ -80,12 +80,7 @@ def calibration(record: TrainingRecord) -> str:
 
 def _held_out(record: TrainingRecord) -> list[tuple[str, str, np.ndarray, np.ndarray]]:
     sets = [
-        (
-            f"{len(record.gate_label_ids):,} labelled pairs",
-            _BLUE,
-            record.gate_is_duplicate,
-            record.gate_probabilities,
-        )
+        (f"{len(record.gate_label_ids):,} labelled pairs", _BLUE, record.gate_is_duplicate, record.gate_probabilities)
     ]
     if len(record.stream_is_duplicate) > len(record.gate_is_duplicate):
         name = f"{len(record.stream_is_duplicate):,} with search's candidates"

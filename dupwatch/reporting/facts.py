@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import Row
 
+from dupwatch.db.records import LabelledTexts
 from dupwatch.models.training.record import TrainingRecord
 
 _LISTED = 10
@@ -30,7 +30,7 @@ class Texts:
     repeated: list[tuple[str, int]]  # With the number of labels that each is in.
 
     @classmethod
-    def of(cls, labels: Sequence[Row[Any]]) -> Texts:
+    def of(cls, labels: Sequence[LabelledTexts]) -> Texts:
         uses = Counter(text for label in labels for text in (label.left_text, label.right_text))
         return cls(
             np.array([len(text) for text in uses]),
@@ -43,10 +43,10 @@ class Texts:
 class Listing(NamedTuple):
     total: int
     duplicates: int  # Of the total, by their labels.
-    shown: list[tuple[Row[Any], float]]  # Labels, with the version's probability.
+    shown: list[tuple[LabelledTexts, float]]  # Labels, with the version's probability.
 
 
-def mistakes(record: TrainingRecord, labels: Mapping[int, Row[Any]], threshold: float) -> dict[str, Listing]:
+def mistakes(record: TrainingRecord, labels: Mapping[int, LabelledTexts], threshold: float) -> dict[str, Listing]:
     """The most confident first."""
     truth, above = record.gate_is_duplicate, record.gate_probabilities >= threshold
     return {
@@ -55,7 +55,7 @@ def mistakes(record: TrainingRecord, labels: Mapping[int, Row[Any]], threshold: 
     }
 
 
-def changed_pairs(record: TrainingRecord, labels: Mapping[int, Row[Any]]) -> dict[str, Listing]:
+def changed_pairs(record: TrainingRecord, labels: Mapping[int, LabelledTexts]) -> dict[str, Listing]:
     before, after = record.gate_together.T
     return {
         "joined": _listing(record, labels, after & ~before, highest_first=True),
@@ -64,7 +64,7 @@ def changed_pairs(record: TrainingRecord, labels: Mapping[int, Row[Any]]) -> dic
 
 
 def _listing(
-    record: TrainingRecord, labels: Mapping[int, Row[Any]], chosen: np.ndarray, highest_first: bool
+    record: TrainingRecord, labels: Mapping[int, LabelledTexts], chosen: np.ndarray, highest_first: bool
 ) -> Listing:
     ids, probabilities = record.gate_label_ids[chosen].tolist(), record.gate_probabilities[chosen].tolist()
     kept = [(labels[key], score) for key, score in zip(ids, probabilities, strict=True) if key in labels]

@@ -3,9 +3,9 @@
 from typing import Any
 
 import jinja2
-import sqlalchemy as sa
 
 from dupwatch.db.queries import collections, labels, registry
+from dupwatch.db.records import ModelVersion
 from dupwatch.db.store import Store
 from dupwatch.models.training.record import TrainingRecord
 from dupwatch.reporting import charts
@@ -30,13 +30,11 @@ _templates.filters.update(
 )
 
 
-def render_report(store: Store, version: sa.Row[Any]) -> str:
+def render_report(store: Store, version: ModelVersion) -> str:
     """Texts are read from today's labels, so that one which was purged is in no later report."""
     with store.read() as conn:
         name = collections.get(conn, version.collection_id).name
-        history = [
-            one for one in registry.history(conn, version.collection_id) if one.version == version.version
-        ]
+        history = [one for one in registry.history(conn, version.collection_id) if one.version == version.version]
         stored = registry.file(conn, version.id, TrainingRecord.FILE)
         record = TrainingRecord.from_bytes(stored) if stored else None
         judged = labels.by_ids(conn, version.collection_id, record.label_ids) if record else ()

@@ -6,8 +6,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from dupwatch.db.queries import reviews
+from dupwatch.db.states import Origin
 from dupwatch.models.training.calibration import wilson_lower_bound
-from dupwatch.worker.labels.origins import AUDIT
 
 
 class Audit(NamedTuple):
@@ -21,12 +21,10 @@ def audits(conn: sa.Connection, collection_id: int) -> dict[int, Audit]:
     """By model version. Only flags that were drawn at random count."""
     return {
         version: Audit(judged, right / judged, *_interval(right, judged))
-        for version, (right, judged) in reviews.tally(conn, collection_id, AUDIT).items()
+        for version, (right, judged) in reviews.tally(conn, collection_id, Origin.AUDIT).items()
     }
 
 
 def _interval(right: int, judged: int) -> tuple[float, float]:
-    least_right, least_wrong = wilson_lower_bound(np.array([right, judged - right]), np.array(judged)).clip(
-        0, 1
-    )
+    least_right, least_wrong = wilson_lower_bound(np.array([right, judged - right]), np.array(judged)).clip(0, 1)
     return least_right, 1 - least_wrong

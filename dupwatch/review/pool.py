@@ -6,10 +6,10 @@ import numpy as np
 import sqlalchemy as sa
 
 from dupwatch.db.queries import collections, items, labels, published, reviews
+from dupwatch.db.states import Origin
 from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE
 from dupwatch.models.training.active_learning import expected_log_odds, sampling_order
 from dupwatch.worker.config.settings import Settings
-from dupwatch.worker.labels.origins import AUDIT, UNCERTAIN
 from dupwatch.worker.vectors.graph import read_links
 from dupwatch.worker.vectors.segments import GRAPH, Segments
 
@@ -28,43 +28,39 @@ class Candidate(NamedTuple):
     """A pair as a run scored it."""
 
     pair: Pair
-    origin: str
+    origin: Origin
     texts: int
     probability: float
     model_version: int
 
 
-# A pile for each origin. Cards leave it as they turn out to have been judged.
+# Candidates by origin. They leave as they turn out to have been judged.
 type ReviewPool = dict[str, dict[Pair, Candidate]]
 
 
-def build_pool(
-    conn: sa.Connection, collection_id: int, settings: Settings, random: np.random.Generator
-) -> ReviewPool:
+def build_pool(conn: sa.Connection, collection_id: int, settings: Settings, random: np.random.Generator) -> ReviewPool:
     """Reads every flag and possible pair, so a server keeps the result."""
     collection = collections.get(conn, collection_id)
     version, threshold = collection.published_version, collection.published_threshold
-    if version is None:
-        return {AUDIT: {}, UNCERTAIN: {}}
+    if version is None or threshold is None:
+        return {Origin.AUDIT: {}, Origin.UNCERTAIN: {}}
     flags, possibles = (
-        np.fromiter(
-            ((a, b, x ^ y, p) for a, b, x, y, p in published.scan_pairs(conn, collection_id, flagged)), _ROW
-        )
+        np.fromiter(((a, b, x ^ y, p) for a, b, x, y, p in published.scan_pairs(conn, collection_id, flagged)), _ROW)
         for flagged in (True, False)
     )
     unlikely, weight = _sample_unlikely(Segments(conn, settings, collection_id), threshold, random)
     pairs = np.concatenate([flags, possibles, unlikely])
     places, unlabelled = _open_places(conn, collection_id, pairs["texts"], len(flags))
 
-    answered = np.array(reviews.answers(conn, collection_id, (AUDIT, UNCERTAIN), version), float).reshape(
+    answered = np.array(reviews.answers(conn, collection_id, (Origin.AUDIT, Origin.UNCERTAIN), version), float).reshape(
         -1, 2
     )
     log_odds = expected_log_odds(pairs["probability"][places], threshold, *answered.T)
     weights = np.where(places < len(flags) + len(possibles), 1, weight)
     orders = {
         # Flags that a label disputes would bias the audit, as those that a label confirms are not asked.
-        AUDIT: random.permutation(places[unlabelled & (places < len(flags))]),
-        UNCERTAIN: places[sampling_order(log_odds, weights, pairs["other"][places], random)],
+        Origin.AUDIT: random.permutation(places[unlabelled & (places < len(flags))]),
+        Origin.UNCERTAIN: places[sampling_order(log_odds, weights, pairs["other"][places], random)],
     }
     return {
         origin: {
@@ -91,9 +87,7 @@ def _open_places(
     return places[is_open], unlabelled[is_open]
 
 
-def _sample_unlikely(
-    segments: Segments, threshold: float, random: np.random.Generator
-) -> tuple[np.ndarray, float]:
+def _sample_unlikely(segments: Segments, threshold: float, random: np.random.Generator) -> tuple[np.ndarray, float]:
     """Scored pairs that no view lists, and how many each stands for.
 
     Nearly all that a cautious model lists are duplicates, and one trained on those alone flags everything.

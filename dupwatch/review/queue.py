@@ -10,9 +10,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from dupwatch.db.queries import items, published, verdicts
+from dupwatch.db.records import Item
+from dupwatch.db.states import Origin, Standing
 from dupwatch.review.answers import label_on, unchanged
 from dupwatch.review.pool import Candidate, Pair, ReviewPool
-from dupwatch.worker.labels.origins import AUDIT, UNCERTAIN
 
 HOLD_SECONDS = 15 * 60
 FORGET_SECONDS = 24 * 3600
@@ -23,9 +24,9 @@ UNLISTED = "too unlike to be listed; asked so that the model learns where duplic
 
 class Question(NamedTuple):
     candidate: Candidate
-    item: sa.Row
-    other: sa.Row
-    standing: str  # flagged, possible or unlikely
+    item: Item
+    other: Item
+    standing: Standing
     reason: str
 
 
@@ -55,7 +56,7 @@ class ReviewQueue:
             reviewer.held = None
             self._asked += 1
             audit_first = int(self._asked * self._audit_share) > int((self._asked - 1) * self._audit_share)
-            for origin in (AUDIT, UNCERTAIN) if audit_first else (UNCERTAIN, AUDIT):
+            for origin in (Origin.AUDIT, Origin.UNCERTAIN) if audit_first else (Origin.UNCERTAIN, Origin.AUDIT):
                 while pair := self._choose(pool, origin, reviewer):
                     if question := self._if_open(conn, pool[origin][pair]):
                         reviewer.held = question.candidate
@@ -116,31 +117,29 @@ class ReviewQueue:
     def _held(self) -> set[Pair]:
         return {reviewer.held.pair for reviewer in self._reviewers.values() if reviewer.held}
 
-    def _choose(self, pool: ReviewPool, origin: str, reviewer: _Reviewer) -> Pair | None:
+    def _choose(self, pool: ReviewPool, origin: Origin, reviewer: _Reviewer) -> Pair | None:
         """The audit takes the first free pair: passing over a large cluster would bias it."""
         held, recent = self._held(), set(reviewer.recent_items)
         free = (pair for pair in pool[origin] if pair not in held and pair not in reviewer.skipped)
         first = next(free, None)
-        if first is None or origin == AUDIT or recent.isdisjoint(first):
+        if first is None or origin == Origin.AUDIT or recent.isdisjoint(first):
             return first
         return next(filter(recent.isdisjoint, islice(free, LOOK_AHEAD)), first)
 
     def _if_open(self, conn: sa.Connection, candidate: Candidate) -> Question | None:
-        """The deck may be older than the last verdict, edit or run."""
-        both = unchanged(
-            items.rows_by_id(conn, self._collection_id, candidate.pair), candidate.pair, candidate.texts
-        )
+        """The pool may be older than the last verdict, edit or run."""
+        both = unchanged(items.rows_by_id(conn, self._collection_id, candidate.pair), candidate.pair, candidate.texts)
         if not both or both[0].scope != both[1].scope:
             return None
         item, other = both
         if verdicts.on_pair(conn, *candidate.pair) is not None:
             return None
         listed, label = published.listing(conn, *candidate.pair), label_on(conn, item, other)
-        flagged = listed is not None and listed.standing == "flagged"
-        # A label outlives its verdict, as when an item is deleted and comes back.
-        if (label and (label.is_duplicate or not flagged)) or (candidate.origin == AUDIT and not flagged):
+        flagged = listed is not None and listed.standing == Standing.FLAGGED
+        # A label has no verdict if it came before its items.
+        if (label and (label.is_duplicate or not flagged)) or (candidate.origin == Origin.AUDIT and not flagged):
             return None
         if listed is None:
-            return Question(candidate, item, other, "unlikely", UNLISTED)
+            return Question(candidate, item, other, Standing.UNLIKELY, UNLISTED)
         candidate = candidate._replace(probability=listed.probability, model_version=listed.model_version)
         return Question(candidate, item, other, listed.standing, listed.reason)

@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Query
 
 from dupwatch.db.ledger import jobs
+from dupwatch.db.records import CollectionRow
+from dupwatch.db.states import JobKind, Origin
 from dupwatch.install import existing_collection
 from dupwatch.web import messages
 from dupwatch.web.dispatch import queue_dedup, queue_retrain
@@ -18,17 +20,12 @@ from dupwatch.worker.engine.reports import job_report
 from dupwatch.worker.engine.submit import SERVER
 from dupwatch.worker.items.staging import submit_ingest
 from dupwatch.worker.labels import labelling
-from dupwatch.worker.labels.origins import IMPORT
 from dupwatch.worker.readers.items import items_from_records
 from dupwatch.worker.vectors.keys import join_text
 
 SOURCE = "api"
 ITEM_COLUMNS = ReadOptions(
-    id_column="id",
-    text_columns=("text", "body"),
-    scope_column="scope",
-    created_column="created_at",
-    source=SOURCE,
+    id_column="id", text_columns=("text", "body"), scope_column="scope", created_column="created_at", source=SOURCE
 )
 
 router = APIRouter(prefix="/api")
@@ -65,7 +62,7 @@ def add_labels(site: TheSite, sent: messages.Labels) -> messages.Labelled:
     with site.store.write() as conn:
         collection = _collection(conn, site, sent.collection)
         by_id, by_text = (
-            asdict(record(conn, collection.id, pairs, IMPORT, SOURCE) if pairs else labelling.Tally())
+            asdict(record(conn, collection.id, pairs, Origin.IMPORT, SOURCE) if pairs else labelling.Tally())
             for record, pairs in ((labelling.label_items, of_ids), (labelling.label_texts, of_texts))
         )
     return messages.Labelled(**{name: by_id[name] + by_text[name] for name in by_id})
@@ -76,7 +73,7 @@ def queue_job(site: TheSite, sent: messages.NewJob) -> messages.Job:
     """The same job, if it is still waiting, serves instead. A retrain is followed by a dedup."""
     with site.store.write() as conn:
         name = _collection(conn, site, sent.collection).name
-        if sent.kind == "dedup":
+        if sent.kind == JobKind.DEDUP:
             job_id = queue_dedup(conn, name, sent.full)
         else:
             job_id = queue_retrain(conn, name, sent.model, sent.encoder)
@@ -91,7 +88,7 @@ def list_jobs(
     """A collection's jobs, the last queued first."""
     with site.store.read() as conn:
         rows = jobs.recent(conn, _collection(conn, site, collection).id, limit=limit)
-        return [messages.Job(**job_report(conn, row)) for row in rows]
+        return [messages.Job.model_validate(job_report(conn, row)) for row in rows]
 
 
 @router.get("/jobs/{job_id}", summary="Read a job")
@@ -100,10 +97,10 @@ def read_job(site: TheSite, job_id: RowId) -> messages.Job:
         job = jobs.get(conn, job_id)
         if job is None:
             raise NotFound(f"there is no job {job_id}")
-        return messages.Job(**job_report(conn, job))
+        return messages.Job.model_validate(job_report(conn, job))
 
 
-def _collection(conn: sa.Connection, site: Site, name: str | None) -> sa.Row:
+def _collection(conn: sa.Connection, site: Site, name: str | None) -> CollectionRow:
     try:
         return existing_collection(conn, name or site.default_collection)
     except Refused as error:

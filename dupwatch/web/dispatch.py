@@ -7,27 +7,25 @@ import threading
 import sqlalchemy as sa
 
 from dupwatch.db.ledger import jobs
+from dupwatch.db.states import UNFINISHED, JobKind
 from dupwatch.db.store import Store
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.catalogue import FIRST_STEP, STEPS
+from dupwatch.worker.engine.messages import DedupParams, RetrainParams
 from dupwatch.worker.engine.submit import SERVER, trigger
 from dupwatch.worker.jobs.retrain.request import check_request
 
 
 def queue_dedup(conn: sa.Connection, collection: str, full: bool = False) -> int:
-    return trigger(conn, collection, "dedup", {"full": full}, SERVER)
+    return trigger(conn, collection, JobKind.DEDUP, DedupParams(full), SERVER)
 
 
 def queue_retrain(
-    conn: sa.Connection,
-    collection: str,
-    model: str | None = None,
-    encoder: str | None = None,
-    automatic: bool = False,
+    conn: sa.Connection, collection: str, model: str | None = None, encoder: str | None = None, automatic: bool = False
 ) -> int:
-    params = {"model": model, "encoder": encoder, "automatic": automatic, "then_dedup": True}
+    params = RetrainParams(model, encoder, automatic=automatic, then_dedup=True)
     check_request(params)
-    return trigger(conn, collection, "retrain", params, SERVER)
+    return trigger(conn, collection, JobKind.RETRAIN, params, SERVER)
 
 
 class Dispatcher:
@@ -61,7 +59,7 @@ class Dispatcher:
         """One for each queue, so that training holds up nothing else."""
         self._children = {queue: child for queue, child in self._children.items() if child.poll() is None}
         for queue in next_jobs(self._store).keys() - self._children.keys():
-            # -P keeps a models.py or db.py in the user's folder from hiding ours.
+            # -P keeps a file in the user's folder from hiding a library.
             command = [sys.executable, "-P", "-m", "dupwatch.web.child", queue]
             self._children[queue] = subprocess.Popen(command, stdin=subprocess.DEVNULL)
 
@@ -69,5 +67,5 @@ class Dispatcher:
 def next_jobs(store: Store) -> dict[str, int]:
     """For each queue, the oldest unfinished job that a server asked for."""
     with store.read() as conn:
-        unfinished = jobs.recent(conn, states=jobs.UNFINISHED)
+        unfinished = jobs.recent(conn, states=UNFINISHED)
     return {STEPS[FIRST_STEP[job.kind]].queue: job.id for job in unfinished if job.requested_by == SERVER}

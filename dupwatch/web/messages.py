@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from dupwatch.db.states import JobState
 from dupwatch.models.encoders.names import EncoderName
 from dupwatch.models.scorers.registry import TRAINED
 from dupwatch.worker.readers.limits import TEXT_CHARACTERS
@@ -25,9 +26,7 @@ def _not_blank(text: str) -> str:
 
 
 Name = Annotated[str, Field(max_length=1000), AfterValidator(_storable)]
-Text = Annotated[
-    str, Field(max_length=TEXT_CHARACTERS), AfterValidator(_storable), AfterValidator(_not_blank)
-]
+Text = Annotated[str, Field(max_length=TEXT_CHARACTERS), AfterValidator(_storable), AfterValidator(_not_blank)]
 
 
 def _example(**fields: Any) -> ConfigDict:
@@ -39,9 +38,7 @@ class Sent(BaseModel):
 
 
 class Addressed(Sent):
-    collection: Name | None = Field(
-        None, description="If left out, the one that the server was started with."
-    )
+    collection: Name | None = Field(None, description="If left out, the one that the server was started with.")
 
 
 class Check(Addressed):
@@ -92,9 +89,7 @@ class Label(Sent):
 
     @model_validator(mode="after")
     def _is_one_pair(self) -> Self:
-        given = [
-            side is not None for side in (self.item_id, self.duplicate_of, self.question1, self.question2)
-        ]
+        given = [side is not None for side in (self.item_id, self.duplicate_of, self.question1, self.question2)]
         if given not in ([True, True, False, False], [False, False, True, True]):
             raise ValueError("give item_id and duplicate_of, or else question1 and question2")
         return self
@@ -137,7 +132,7 @@ class Job(BaseModel):
     job_id: int
     collection: str
     kind: str
-    state: Literal["queued", "running", "done", "failed", "cancelled"]
+    state: JobState
     progress: str | None = Field(description="In words, until the job ends.")
     error: str | None
     result: dict[str, Any] | None

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
-import sqlalchemy as sa
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 
 from dupwatch.db.ledger import jobs
 from dupwatch.db.queries import collections, reports
+from dupwatch.db.records import CollectionRow
+from dupwatch.db.states import UNFINISHED
 from dupwatch.db.store import now
 from dupwatch.review.audit import audits
 from dupwatch.scheduler.health import problems
@@ -63,21 +64,19 @@ def metrics(site: TheSite) -> PlainTextResponse:
     return PlainTextResponse("".join(f"{line}\n" for line in lines), media_type="text/plain; version=0.0.4")
 
 
-def _samples(site: Site, collection: sa.Row) -> Iterator[Sample]:
-    yield from (
-        (name, {}, total) for name, total in site.cache(collection).totals.get().items() if name in GAUGES
-    )
+def _samples(site: Site, collection: CollectionRow) -> Iterator[Sample]:
+    yield from ((name, {}, total) for name, total in site.cache(collection).totals.get().items() if name in GAUGES)
     yield "model_version", {}, collection.published_version
     with site.store.read() as conn:
-        states = Counter(job.state for job in jobs.recent(conn, collection.id, states=jobs.UNFINISHED))
-        yield from (("jobs", {"state": state}, states[state]) for state in jobs.UNFINISHED)
+        states = Counter(job.state for job in jobs.recent(conn, collection.id, states=UNFINISHED))
+        yield from (("jobs", {"state": state.value}, states[state]) for state in UNFINISHED)
         yield "problems", {}, len(problems(conn, site.settings, collection.name))
         for run in reports.latest_runs(conn, collection.id, 1):
             yield "last_run_timestamp_seconds", {}, run.finished_at.timestamp()
             yield "last_run_duration_seconds", {}, (run.finished_at - run.started_at).total_seconds()
             yield "last_run_newly_flagged", {}, run.newly_flagged
             yield "candidate_recall", {}, run.candidate_recall
-        if audit := audits(conn, collection.id).get(collection.published_version):
+        if audit := audits(conn, collection.id).get(collection.published_version or 0):
             yield "audit_precision", {}, audit.precision
             yield "audit_verdicts", {}, audit.judged
 

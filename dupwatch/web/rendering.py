@@ -16,9 +16,7 @@ SECTIONS = ("/review", "/clusters", "/models", "/docs", "/login")
 def _sentence(text: str) -> Markup:
     """A message with a capital, and with its commands, which are in backticks, set as code."""
     parts = enumerate((text[:1].upper() + text[1:]).split("`"))
-    return Markup().join(
-        Markup("<code>{}</code>").format(part) if place % 2 else part for place, part in parts
-    )
+    return Markup().join(Markup("<code>{}</code>").format(part) if place % 2 else part for place, part in parts)
 
 
 _templates = jinja2.Environment(
@@ -44,6 +42,4 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
         return f"{path}?{urlencode(given)}" if given else path
 
     section = next((path for path in SECTIONS if request.scope["path"].startswith(path)), "/")
-    return HTMLResponse(
-        _templates.get_template(template).render(link=link, section=section, **values), status
-    )
+    return HTMLResponse(_templates.get_template(template).render(link=link, section=section, **values), status)

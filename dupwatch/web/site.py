@@ -8,9 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-import sqlalchemy as sa
 
 from dupwatch.db.queries import collections, counts
+from dupwatch.db.records import CollectionRow
 from dupwatch.db.store import Store
 from dupwatch.review.cluster_index import index_clusters
 from dupwatch.review.pool import build_pool
@@ -30,7 +30,7 @@ SECONDS_AFTER_FAILURE = 10.0
 class CollectionCache:
     """One collection's share of the server's memory."""
 
-    def __init__(self, site: Site, collection: sa.Row) -> None:
+    def __init__(self, site: Site, collection: CollectionRow) -> None:
         self._site, self._name = site, collection.name
         snapshot = partial(Snapshot, site.store, collection.id, site.background)
         self.totals = snapshot(counts.totals)
@@ -63,7 +63,7 @@ class Site:
         self._watched: dict[int, CollectionCache] = {}
         self._stopping = threading.Event()
 
-    def cache(self, collection: sa.Row) -> CollectionCache:
+    def cache(self, collection: CollectionRow) -> CollectionCache:
         return self._watched.get(collection.id) or self._watched.setdefault(
             collection.id, CollectionCache(self, collection)
         )

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
-import sqlalchemy as sa
 from fastapi import Depends, Query, Request
 from fastapi.responses import RedirectResponse, Response
 from pydantic import Field
 
 from dupwatch.db.queries import collections
+from dupwatch.db.records import CollectionRow
 from dupwatch.web.rendering import render
 from dupwatch.web.site import CollectionCache, Site
 from dupwatch.worker.config.errors import Refused
@@ -51,7 +51,7 @@ WRITES = [Depends(_turn_to_write, scope="function")]
 class Visit:
     request: Request
     site: Site
-    collection: sa.Row
+    collection: CollectionRow
     collection_names: list[str]
     browser_key: str
 
@@ -65,11 +65,7 @@ class Visit:
 
     def page(self, template: str, **values: Any) -> Response:
         response = render(
-            self.request,
-            template,
-            collection=self.collection,
-            collection_names=self.collection_names,
-            **values,
+            self.request, template, collection=self.collection, collection_names=self.collection_names, **values
         )
         response.set_cookie(REVIEWER_COOKIE, self.browser_key, YEAR_SECONDS, httponly=True, samesite="lax")
         return response
@@ -88,9 +84,7 @@ def _visit(request: Request, site: TheSite, collection: str | None = None) -> Vi
     chosen = every.get(collection or site.default_collection) or next(iter(every.values()))
     request.state.collection = chosen.name  # for the links of this page, or of an error page
     key = request.cookies.get(REVIEWER_COOKIE, "")
-    return Visit(
-        request, site, chosen, list(every), key if re.fullmatch("[0-9a-f]{16}", key) else secrets.token_hex(8)
-    )
+    return Visit(request, site, chosen, list(every), key if re.fullmatch("[0-9a-f]{16}", key) else secrets.token_hex(8))
 
 
 TheVisit = Annotated[Visit, Depends(_visit)]

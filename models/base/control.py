@@ -55,9 +55,7 @@ class Checkpoint:
         return cls(fingerprint)
 
     def save(self, control: TrainingControl) -> None:
-        numbers = {
-            name: vars(self)[name] for name in ("fingerprint", "steps", "seconds", "checks", "best_check")
-        }
+        numbers = {name: vars(self)[name] for name in ("fingerprint", "steps", "seconds", "checks", "best_check")}
         parts = {name: safetensors.numpy.save(vars(self)[name]) for name in ("best", "latest")}
         parts["numbers"] = json.dumps(numbers).encode()
         arrays = {name: np.frombuffer(part, np.uint8) for name, part in parts.items()}

@@ -9,6 +9,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 FUSED = "com.microsoft"  # The domain of onnxruntime's fused operators.
 UNSIGNED_ZERO = np.uint8(128)
+UNSATURATED_LEVELS = 64  # Two products of 255 and this fit in 16 bits.
 
 
 class Graph:
@@ -53,9 +54,10 @@ def unsigned(levels: np.ndarray) -> np.ndarray:
     return levels.view(np.uint8) ^ UNSIGNED_ZERO
 
 
-def right_side(levels: np.ndarray) -> tuple[np.ndarray, np.generic]:
+def right_side(levels: np.ndarray, largest: int = 127) -> tuple[np.ndarray, np.generic]:
     """int8 and its zero point, in the quickest form that this processor multiplies exactly."""
-    return (levels, np.int8(0)) if signed_products_are_exact() else (unsigned(levels), UNSIGNED_ZERO)
+    exact = largest <= UNSATURATED_LEVELS or signed_products_are_exact()
+    return (levels, np.int8(0)) if exact else (unsigned(levels), UNSIGNED_ZERO)
 
 
 @cache

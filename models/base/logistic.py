@@ -21,7 +21,7 @@ def log_odds(probabilities: np.ndarray) -> np.ndarray:
 def fit_logistic(
     terms: np.ndarray, truth: np.ndarray, weights: np.ndarray, prior: np.ndarray, penalty: np.ndarray
 ) -> Fit:
-    """Newton's method on the log loss plus stiffness * (coefficient - prior)² / 2. Weights are relative."""
+    """Newton's method on the log loss plus penalty * (coefficient - prior)² / 2. Weights are relative."""
     terms, coefficients = terms.astype(np.float64), prior.astype(np.float64)
     weights = weights / weights.mean() if len(weights) else weights
 

@@ -16,9 +16,7 @@ class EncoderUnavailable(Exception):
     """The encoder's weights cannot be had. The message says what to do."""
 
 
-def map_in_threads[Task, Result](
-    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int
-) -> list[Result]:
+def map_in_threads[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
     """Results in the order of the tasks. Pays only for work that releases the GIL."""
     if threads <= 1 or len(tasks) <= 1:
         return [work(task) for task in tasks]

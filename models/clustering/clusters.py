@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dupwatch.models.clustering.linkage import Links, average_linkage, components
+from dupwatch.models.base.components import components
+from dupwatch.models.clustering.linkage import Links, average_linkage
 from dupwatch.models.search.index import NEIGHBOURS, nearest_within
 
 __all__ = ["Clusters", "Links", "cluster"]
@@ -14,9 +15,7 @@ __all__ = ["Clusters", "Links", "cluster"]
 type ScorePairs = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _NO_PAIRS = np.empty((0, 2), np.int64)
-_CROWDED = (
-    NEIGHBOURS // 4
-)  # With this many strong links, a row may have duplicates that its list had no room for.
+_CROWDED = NEIGHBOURS // 4  # With this many strong links, a row may have duplicates that its list had no room for.
 _BRIDGES = 3
 _MOST_ROUNDS = 8
 
@@ -151,12 +150,7 @@ def _join_crowds(
 
 
 def _bridge_islands(
-    regions: np.ndarray,
-    heads: np.ndarray,
-    threshold: float,
-    score: ScorePairs,
-    vectors: np.ndarray,
-    scopes: np.ndarray,
+    regions: np.ndarray, heads: np.ndarray, threshold: float, score: ScorePairs, vectors: np.ndarray, scopes: np.ndarray
 ) -> np.ndarray:
     """Variants that fill each other's lists have no link to the rest of their group: search for it."""
     while len(representatives := heads[np.sort(np.unique(regions[heads], return_index=True)[1])]) > 1:

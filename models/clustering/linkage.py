@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -18,13 +17,6 @@ class Links(NamedTuple):
 
     def take(self, which: np.ndarray) -> Links:
         return Links(self.left[which], self.right[which], self.probability[which])
-
-
-def components(size: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """For each row, the lowest row that it is connected to."""
-    graph = coo_array((np.ones(len(left), bool), (left, right)), shape=(size, size))
-    labels = connected_components(graph, directed=False)[1]
-    return np.unique(labels, return_index=True)[1][labels]
 
 
 def average_linkage(heads: np.ndarray, links: Links, threshold: float, apart: np.ndarray) -> np.ndarray:
@@ -68,9 +60,7 @@ def _summed(
     return graph.row.astype(np.int64), graph.col.astype(np.int64), graph.data
 
 
-def _mutual_choices(
-    size: int, left: np.ndarray, right: np.ndarray, means: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _mutual_choices(size: int, left: np.ndarray, right: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Ties are broken by a hash: breaking them by row would merge one pair a round.
     hashes = (left * size + right).astype(np.uint64) * _MIXER
     hashes = (hashes ^ (hashes >> np.uint64(31))) * _MIXER >> np.uint64(32)

@@ -20,17 +20,13 @@ def group_counts(canonical: np.ndarray, groups: np.ndarray) -> np.ndarray:
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     flagged = canonical != np.arange(len(canonical))
     right = flagged & (group[canonical] == group)
-    return np.column_stack(
-        [*(np.bincount(group[kind], minlength=len(sizes)) for kind in (right, flagged)), sizes - 1]
-    )
+    return np.column_stack([*(np.bincount(group[kind], minlength=len(sizes)) for kind in (right, flagged)), sizes - 1])
 
 
 def measures_of(counts: np.ndarray) -> FlagMeasures:
     """From `group_counts`. A ratio with nothing to divide by is 0."""
     right, flags, duplicates = counts.sum(axis=0).tolist()
-    return FlagMeasures(
-        _ratio(right, flags), _ratio(right, duplicates), _ratio(5 * right, 4 * flags + duplicates)
-    )
+    return FlagMeasures(_ratio(right, flags), _ratio(right, duplicates), _ratio(5 * right, 4 * flags + duplicates))
 
 
 def flag_measures(canonical: np.ndarray, groups: np.ndarray) -> FlagMeasures:

@@ -31,9 +31,7 @@ def cluster_links(
     def score(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return model.score(corpus, left, right, runtime)
 
-    return cluster(
-        len(corpus), links, model.threshold if threshold is None else threshold, score, corpus.vectors
-    )
+    return cluster(len(corpus), links, model.threshold if threshold is None else threshold, score, corpus.vectors)
 
 
 def find_duplicates(

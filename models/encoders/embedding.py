@@ -52,9 +52,7 @@ def vector_versions(encoder: Encoder, tables: Tables) -> tuple[str, str]:
     return f"{prefix}-{tables.cleaning_digest[:16]}", f"{prefix}-{tables.digest[:16]}"
 
 
-def embed(
-    texts: Sequence[str], encoder: Encoder, tables: Tables, runtime: Runtime
-) -> tuple[np.ndarray, np.ndarray]:
+def embed(texts: Sequence[str], encoder: Encoder, tables: Tables, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
     vectors = np.empty((len(texts), encoder.dimensions), np.int8)
     versions = np.empty(len(texts), np.uint8)
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
@@ -81,9 +79,7 @@ def spelling_rows(texts: list[str], tables: Tables) -> csr_array:
 
 def _titles(texts: list[str]) -> tuple[np.ndarray, list[str], np.ndarray]:
     """The places of the long texts that have a title, their titles, and the weights of these."""
-    titled = [
-        row for row, text in enumerate(texts) if len(text) > _LONG[0] and text.find("\n") in _TITLE_LENGTHS
-    ]
+    titled = [row for row, text in enumerate(texts) if len(text) > _LONG[0] and text.find("\n") in _TITLE_LENGTHS]
     weights = np.interp([len(texts[row]) for row in titled], _LONG, (0, _TITLE_WEIGHT)).astype(np.float32)
     return np.array(titled, np.intp), [texts[row].partition("\n")[0] for row in titled], weights
 

@@ -41,9 +41,7 @@ class TableEncoder:
     @classmethod
     def restore(cls, files: dict[str, bytes]) -> TableEncoder:
         manifest = json.loads(files[MANIFEST])
-        return cls(
-            manifest["dimensions"], manifest["multilingual"], files[_TOKENIZER].decode(), files[_TABLE]
-        )
+        return cls(manifest["dimensions"], manifest["multilingual"], files[_TOKENIZER].decode(), files[_TABLE])
 
     def files(self) -> dict[str, bytes]:
         manifest = {"kind": "table", "dimensions": self.dimensions, "multilingual": self.multilingual}

@@ -113,9 +113,7 @@ class Alignment:
         counts = np.minimum(counts, _MOST_COMPARED)
         sizes = counts[:, 0] * counts[:, 1]
         pair = np.repeat(np.arange(len(sizes)), sizes)
-        ones, others = np.divmod(
-            np.arange(len(pair)) - np.repeat(np.cumsum(sizes) - sizes, sizes), counts[pair, 1]
-        )
+        ones, others = np.divmod(np.arange(len(pair)) - np.repeat(np.cumsum(sizes) - sizes, sizes), counts[pair, 1])
         return tokens[firsts[pair, 0] + ones], tokens[firsts[pair, 1] + others]
 
     def _by_role(self, tokens: np.ndarray | slice) -> np.ndarray:
@@ -149,9 +147,7 @@ class Alignment:
         """Two words in a row pair with one word that joins them: log in, login."""
         is_word = self.role <= Role.CONTENT
         free = self.missing & is_word
-        firsts = np.flatnonzero(
-            (free[:-1] | free[1:]) & is_word[:-1] & is_word[1:] & (np.diff(self.slot) == 0)
-        )
+        firsts = np.flatnonzero((free[:-1] | free[1:]) & is_word[:-1] & is_word[1:] & (np.diff(self.slot) == 0))
         firsts = firsts[self.stem[firsts] != self.lexicon.stems.get("a")]  # A theist is no atheist.
         wholes = np.flatnonzero(free & (self.role == Role.CONTENT))
         if not len(wholes):
@@ -178,11 +174,7 @@ class Alignment:
         typo, inflected = variants(
             self.spelling(ones), self.spelling(others), known, known | (counts >= _FAMILIAR_COUNT)
         )
-        ones, others, typo = (
-            ones[typo | inflected],
-            others[typo | inflected],
-            (typo & ~inflected)[typo | inflected],
-        )
+        ones, others, typo = (ones[typo | inflected], others[typo | inflected], (typo & ~inflected)[typo | inflected])
         self.missing[ones] = self.missing[others] = False
         self.misspelt[ones[typo]] = self.misspelt[others[typo]] = True
         alone = (np.bincount(ones)[ones] == 1) & (np.bincount(others)[others] == 1)

@@ -64,9 +64,7 @@ class Pairs:
 
     @cached_property
     def mix(self) -> Mix:
-        return mix_of(
-            self.parsed.language[self.rows], self.parsed.length[self.rows], self.encoder.multilingual
-        )
+        return mix_of(self.parsed.language[self.rows], self.parsed.length[self.rows], self.encoder.multilingual)
 
     @cached_property
     def cosines(self) -> np.ndarray:

@@ -51,16 +51,12 @@ class ParsedCorpus:
         self.length[rows] = [len(text) for text in cleaned]
         self.language[rows] = [language_of(text.lower(), self.tables.known_words) for text in cleaned]
         self.has_body[rows] = ["\n" in text for text in cleaned]
-        self.options[rows] = [
-            hash(text.partition(OPTION)[2].lower()) if OPTION in text else 0 for text in cleaned
-        ]
+        self.options[rows] = [hash(text.partition(OPTION)[2].lower()) if OPTION in text else 0 for text in cleaned]
         if self.tables.boilerplate:
             self.boilerplate[rows] = [boilerplate_in(text, self.tables.boilerplate) for text in texts]
         self._is_read[rows] = True
 
-    def word_cosines(
-        self, ones: np.ndarray, others: np.ndarray, encoder: Encoder, runtime: Runtime
-    ) -> np.ndarray:
+    def word_cosines(self, ones: np.ndarray, others: np.ndarray, encoder: Encoder, runtime: Runtime) -> np.ndarray:
         """For pairs of word ids. A word's vector is the sum of its tokens' embeddings."""
         distinct, places = np.unique([ones, others], return_inverse=True)
         words = distinct.tolist()
@@ -69,8 +65,6 @@ class ParsedCorpus:
             ids, offsets = tokenize(encoder.tokenizer(runtime), spellings, runtime.threads)
             table = encoder.token_embeddings(runtime)
             tokens = csr_array((np.ones(len(ids), np.float32), ids, offsets), shape=(len(new), len(table)))
-            self._word_vectors.update(
-                zip(new, map(np.ndarray.tobytes, quantise(tokens @ table)), strict=True)
-            )
+            self._word_vectors.update(zip(new, map(np.ndarray.tobytes, quantise(tokens @ table)), strict=True))
         vectors = np.frombuffer(b"".join(map(self._word_vectors.__getitem__, words)), np.int8)
         return pair_cosines(vectors.reshape(len(words), -1), *places)

@@ -71,8 +71,7 @@ def visible_differences(pairs: Pairs) -> np.ndarray:
         Difference.PASSAGE: _differ_beside_long_run(words),
         Difference.NUMBERS: _numbers_differ(words),
         Difference.SYMBOLS: missing[Role.SYMBOL].any(axis=1),
-        Difference.NEGATION: (negated[:, 0] != negated[:, 1])
-        | (missing[Role.NEGATION].any(axis=1) & little_else),
+        Difference.NEGATION: (negated[:, 0] != negated[:, 1]) | (missing[Role.NEGATION].any(axis=1) & little_else),
         Difference.ORDER: _order_differs(words, content, pairs.cosines),
         Difference.ASKING: (content.sum(axis=1) == 0) & _asking_differs(words),
         Difference.DIRECTION: _direction_differs(words),
@@ -98,16 +97,9 @@ def _asking_differs(words: Alignment) -> np.ndarray:
 
 def _direction_differs(words: Alignment) -> np.ndarray:
     """A preposition, light elsewhere, is the whole point where only its counterpart differs."""
-    towards, away = (
-        words.lacked("to", "in", "into", "on", "for"),
-        words.lacked("from", "out", "off", "against"),
-    )
+    towards, away = (words.lacked("to", "in", "into", "on", "for"), words.lacked("from", "out", "off", "against"))
     one_word_each = words.missing_counts[Role.CONTENT :].sum(axis=(0, 2)) <= 1
-    return (
-        (towards * away[:, ::-1]).any(axis=1)
-        & one_word_each
-        & (words.missing_counts.sum(axis=0).min(axis=1) <= 2)
-    )
+    return (towards * away[:, ::-1]).any(axis=1) & one_word_each & (words.missing_counts.sum(axis=0).min(axis=1) <= 2)
 
 
 def _differ_beside_long_run(words: Alignment) -> np.ndarray:

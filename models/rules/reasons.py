@@ -36,15 +36,11 @@ def reasons(pairs: Pairs) -> list[str]:
     kinds[(kinds > Difference.PASSAGE) & (missing_words(words).min(axis=1) > _MOST_WORDS)] = Difference.NONE
     quotes = _quotes(words, np.flatnonzero(words.missing & _QUOTED[kinds[words.slot >> 1], words.role]))
     sameness = _sameness(pairs)
-    openings = np.where(
-        (parsed.language[pairs.rows] >= FOREIGN).any(axis=1), "similar wording", "similar meaning"
-    )
+    openings = np.where((parsed.language[pairs.rows] >= FOREIGN).any(axis=1), "similar wording", "similar meaning")
     result = []
     for pair, (kind, ones, others) in enumerate(zip(kinds.tolist(), quotes[::2], quotes[1::2], strict=True)):
         if kind == Difference.ORDER:
-            result.append(
-                "order differs: {} and {} change places".format(*swapped_words(words, pair) or ("", ""))
-            )
+            result.append("order differs: {} and {} change places".format(*swapped_words(words, pair) or ("", "")))
         elif kind == Difference.CONTEXT:
             result.append("the passages or templates that they come with differ")
         elif kind:
@@ -67,9 +63,7 @@ def _quotes(words: Alignment, tokens: np.ndarray) -> list[str]:
     unspaced = words.trait("unspaced", tokens) | (words.role[tokens] == Role.SYMBOL)
     follows = np.append(False, unspaced[1:] & unspaced[:-1] & (np.diff(tokens) == 1))[: len(tokens)]
     quotes, counts = [""] * words.lengths.size, [0] * words.lengths.size
-    for slot, word, joins in zip(
-        words.slot[tokens].tolist(), words.spelling(tokens), follows.tolist(), strict=True
-    ):
+    for slot, word, joins in zip(words.slot[tokens].tolist(), words.spelling(tokens), follows.tolist(), strict=True):
         if len(word) > 1 and f" {word} " in f" {quotes[slot]} ":
             continue
         counts[slot] += 0 if joins and counts[slot] and len(quotes[slot]) < _LONGEST_WORD else 1

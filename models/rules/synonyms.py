@@ -36,21 +36,15 @@ def mean_the_same(pairs: Pairs, which: np.ndarray) -> np.ndarray:
     rephrased = (words.missing_counts[Role.LIGHT] + words.reorderings)[which].any(axis=1)
     unmoved = is_english & (movement * np.maximum(size, 4) <= _MOST_MOVEMENT_IF_REPHRASED)
     between = (words.lengths - words.shared_ends.sum(axis=1)[:, None])[which].max(axis=1)
-    in_one_place = (places[:, 0] == places[:, 1]) | (
-        words.trait("unspaced", tokens[:, 0]) & (between <= _ONE_NAME)
-    )
+    in_one_place = (places[:, 0] == places[:, 1]) | (words.trait("unspaced", tokens[:, 0]) & (between <= _ONE_NAME))
     are_distinct = are_names | _differ_in_front(words, tokens)
     result = ~are_distinct & (~in_one_place | (rephrased & unmoved))
 
-    ordinary = (
-        (counts == 1).all(axis=1) & words.trait("known", tokens).all(axis=1) & is_english & ~are_distinct
-    )
+    ordinary = (counts == 1).all(axis=1) & words.trait("known", tokens).all(axis=1) & is_english & ~are_distinct
     single = np.flatnonzero(ordinary & ~result & (movement * np.maximum(size, 3) ** 2 <= _MOST_MOVEMENT))
     if len(single):
         ones, others = words.word[tokens[single]].T
-        result[single] = (
-            pairs.parsed.word_cosines(ones, others, pairs.encoder, pairs.runtime) >= _LEAST_WORD_COSINE
-        )
+        result[single] = pairs.parsed.word_cosines(ones, others, pairs.encoder, pairs.runtime) >= _LEAST_WORD_COSINE
 
     for side in (0, 1):
         for place in np.flatnonzero(are_names & (counts[:, side] == 1) & (counts[:, 1 - side] == 2)).tolist():

@@ -58,11 +58,7 @@ def _exchanged_throughout(one: list[_Word], other: list[_Word]) -> tuple[str, st
     moved = [(x, y) for x, y in zip(one, other, strict=True) if x.key != y.key]
     trades = {(x.key, y.key) for x, y in moved}
     in_frame = len(moved) < len(one) and not any(word.spelling in COORDINATORS for word in one[1:2])
-    if (
-        len(moved) > 2
-        and in_frame
-        and all(x.role >= Role.CONTENT and (y.key, x.key) in trades for x, y in moved)
-    ):
+    if len(moved) > 2 and in_frame and all(x.role >= Role.CONTENT and (y.key, x.key) in trades for x, y in moved):
         return moved[0][0].spelling, moved[0][1].spelling
     return None
 
@@ -80,9 +76,7 @@ def _read(words: Alignment, slot: int) -> list[_Word]:
 
 def _disordered(one: list[_Word], other: list[_Word]) -> tuple[list[_Word], list[_Word]]:
     """Each text from the first to the last shared word that is out of place."""
-    ones, others = (
-        [place for place, word in enumerate(text) if word.key != _UNSHARED] for text in (one, other)
-    )
+    ones, others = ([place for place, word in enumerate(text) if word.key != _UNSHARED] for text in (one, other))
     unequal = [(i, j) for i, j in zip(ones, others, strict=False) if one[i].key != other[j].key]
     if not unequal:
         return [], []

@@ -8,21 +8,10 @@ from scipy.special import expit
 
 from dupwatch.models.encoders.base import Encoder
 from dupwatch.models.encoders.embedding import LIFT
+from dupwatch.models.encoders.names import is_static
 from dupwatch.models.pairs.batch import Pairs
-from dupwatch.models.rules.lookalikes import (
-    POSSIBLE_SHARE,
-    Difference,
-    differences_in_batch,
-    hold_back,
-    missing_words,
-)
-from dupwatch.models.scorers.features import (
-    RIVALS,
-    comparable_cosines,
-    distance_ratio,
-    rivals,
-    weights_of_words,
-)
+from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE, Difference, differences_in_batch, hold_back, missing_words
+from dupwatch.models.scorers.features import RIVALS, comparable_cosines, distance_ratio, rivals, weights_of_words
 from dupwatch.models.text.language import FOREIGN, SYLLABIC
 from dupwatch.models.text.words import Role
 
@@ -86,16 +75,14 @@ class BuiltinScorer:
         spelling = np.where(syllabic, _logistic(terms, self.syllabic), _logistic(terms, self.alphabetic))
         # A multilingual encoder has a say too, with spelling taken out of the cosine again.
         share = pairs.mix.meaning.min(axis=1)
-        cosines = (pairs.cosines - (1 - share) * (LIFT + (1 - LIFT) * pairs.ngram_cosines)) / np.maximum(
-            share, 0.5
-        )
+        cosines = (pairs.cosines - (1 - share) * (LIFT + (1 - LIFT) * pairs.ngram_cosines)) / np.maximum(share, 0.5)
         meaning = _logistic(meaning_terms(pairs, np.minimum(cosines, 1)), self.meaning)
         combined = np.where(syllabic, (meaning + spelling) / 2, np.maximum(meaning, spelling))
         return np.where(share > 0, combined, spelling)
 
 
 def for_encoder(encoder: Encoder) -> BuiltinScorer:
-    family = "fast" if encoder.name == "fast" else "multilingual" if encoder.multilingual else "accurate"
+    family = "fast" if is_static(encoder.name) else "multilingual" if encoder.multilingual else "accurate"
     return BuiltinScorer(_MEANING[family], _ALPHABETIC, _SYLLABIC)
 
 

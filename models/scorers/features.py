@@ -18,7 +18,7 @@ type Columns = dict[str, np.ndarray]
 UNRELATED = 0.3  # A neighbour that is further away, or absent, counts as this far.
 RIVALS = 8  # The nearest neighbours, which a pair has to stand out from.
 
-_OPENINGS = "what which how why who when where is are do does can should would if i".split()  # noqa: SIM905
+_OPENINGS = "what which how why who when where is are do does can should would if i".split()
 _FUNCTION_WORDS = {
     "me": ("i", "my", "me"),
     "you": ("you", "your"),
@@ -109,9 +109,7 @@ def closest_words(pairs: Pairs) -> np.ndarray:
     ones, others = words.across(words.novel)
     closest = np.zeros(len(words.word), np.float32)
     if len(ones):
-        cosines = pairs.parsed.word_cosines(
-            words.word[ones], words.word[others], pairs.encoder, pairs.runtime
-        )
+        cosines = pairs.parsed.word_cosines(words.word[ones], words.word[others], pairs.encoder, pairs.runtime)
         np.maximum.at(closest, ones, cosines)
         np.maximum.at(closest, others, cosines)
     return closest[words.novel]
@@ -131,9 +129,7 @@ def soft_overlap(pairs: Pairs) -> Columns:
 
 def wording(pairs: Pairs) -> Columns:
     words, parsed = pairs.alignment, pairs.parsed
-    continued = np.flatnonzero(
-        (np.diff(words.partner) == 1) & (words.partner[:-1] >= 0) & (np.diff(words.slot) == 0)
-    )
+    continued = np.flatnonzero((np.diff(words.partner) == 1) & (words.partner[:-1] >= 0) & (np.diff(words.slot) == 0))
     ones, others = ([text[:300] for text in pairs.texts(side)] for side in (pairs.left, pairs.right))
     return {
         "ngram_cosine": pairs.ngram_cosines,
@@ -149,8 +145,7 @@ def wording(pairs: Pairs) -> Columns:
         "shared_numbers": (words.role_counts[Role.NUMBER] - words.missing_counts[Role.NUMBER]).min(axis=1),
         **both("characters", parsed.length[pairs.rows]),
         **both(
-            "sentences",
-            np.array([[text.count("? ") + text.count(". ") for text in side] for side in (ones, others)]).T,
+            "sentences", np.array([[text.count("? ") + text.count(". ") for text in side] for side in (ones, others)]).T
         ),
     }
 
@@ -181,9 +176,7 @@ def _names(of_pair: str, of_text: str) -> tuple[str, ...]:
     return (*of_pair.split(), *(f"{name}_{end}" for name in of_text.split() for end in ("min", "max")))
 
 
-NEIGHBOUR_FEATURES = _names(
-    "rival_gap distance_ratio", "rank margin_1 margin_3 margin_all rival_1 rival_5 rival_last"
-)
+NEIGHBOUR_FEATURES = _names("rival_gap distance_ratio", "rank margin_1 margin_3 margin_all rival_1 rival_5 rival_last")
 FEATURE_NAMES = (
     *NEIGHBOUR_FEATURES,
     *_names(

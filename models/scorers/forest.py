@@ -31,9 +31,7 @@ class Forest:
         return pairs.in_batches(self._logits) if len(pairs) else np.empty(0, np.float32)
 
     def _logits(self, pairs: Pairs) -> np.ndarray:
-        return log_odds(
-            _votes(self.booster, columns_of(pairs, self.label_free, self.names), pairs.runtime.threads)
-        )
+        return log_odds(_votes(self.booster, columns_of(pairs, self.label_free, self.names), pairs.runtime.threads))
 
     def gains(self) -> dict[str, float]:
         return gains_of(self.booster, self.names)
@@ -53,10 +51,7 @@ def train(task: TrainingTask) -> tuple[Forest, Curve]:
     settings, seed, pairs = task.settings.forest, task.settings.seed, task.training.pairs
     training = rows_of(task.training, _MOST_ROWS, seed)
     stride = 1 + len(training.weights) // _MOST_CURVE_ROWS
-    watched = (
-        training.take(np.s_[::stride]),
-        rows_of(task.stopping, _MOST_CURVE_ROWS, seed),
-    )
+    watched = (training.take(np.s_[::stride]), rows_of(task.stopping, _MOST_CURVE_ROWS, seed))
     data = xgboost.QuantileDMatrix(training.features, max_bin=64, nthread=pairs.runtime.threads)
     grove = min(_TREES_AT_ONCE, settings.trees)
     parameters = {

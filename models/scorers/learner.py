@@ -1,7 +1,7 @@
 """What a trainable scorer is given, and what it gives back.
 
-Its module offers `train(lesson) -> (Learner, Curve)` and `restore(files) -> Learner`, and has a line in
-`scorers/registry.py`. Calibration, the threshold, look-alikes and unlabelled languages are not its concern.
+Its module offers `train(task) -> (Learner, Curve)` and `restore(files) -> Learner`, and has a line in
+`registry.py`. Calibration, the threshold, look-alikes and unlabelled languages are not its concern.
 """
 
 from dataclasses import dataclass, replace

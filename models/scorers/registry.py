@@ -1,29 +1,36 @@
-"""The kinds of scorer. A kind's module is imported only when it is used."""
+"""The kinds of scorer, and what each can do. A kind's module is imported only when it is used."""
 
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from dupwatch.models.scorers.base import Scorer
 
-# Each offers what `training/lesson.py` describes.
-TRAINED = {
-    "xgboost": "dupwatch.models.scorers.boosted",
-    "forest": "dupwatch.models.scorers.forest",
-    "cnn": "dupwatch.models.scorers.cnn",
-    "malstm": "dupwatch.models.scorers.malstm",
-    "stack": "dupwatch.models.scorers.stack",
+
+class Kind(NamedTuple):
+    module: str  # If it learns, it offers what `learner.py` describes.
+    settings: tuple[str, ...] = ()  # Its sections of `[training]`.
+    learns: bool = True
+    fine_tunes: bool = False  # It trains the encoder too, and its networks serve later versions.
+
+
+LABEL_FREE, DEFAULT_KIND, MOST_ACCURATE = "builtin", "xgboost", "stack"
+KINDS = {
+    "builtin": Kind("builtin", learns=False),
+    "xgboost": Kind("boosted", ("xgboost",)),
+    "forest": Kind("forest", ("forest",)),
+    "cnn": Kind("cnn", ("cnn",)),
+    "malstm": Kind("malstm", ("malstm",)),
+    "stack": Kind("stack", ("stack", "xgboost"), fine_tunes=True),
 }
+TRAINED = [name for name, kind in KINDS.items() if kind.learns]
 
 
-def learner_module(kind: str) -> ModuleType:
-    return import_module(TRAINED[kind])
+def module_of(kind: str) -> ModuleType:
+    return import_module(f".{KINDS[kind].module}", __package__)
 
 
 def restore(kind: str, files: dict[str, bytes]) -> Scorer:
-    if kind == "builtin":
-        return import_module("dupwatch.models.scorers.builtin").restore(files)
-    return import_module("dupwatch.models.scorers.trained").restore(
-        kind, learner_module(kind).restore(files), files
-    )
+    restored = module_of(kind).restore(files)
+    return import_module(".trained", __package__).restore(kind, restored, files) if KINDS[kind].learns else restored

@@ -57,11 +57,7 @@ class Stack:
 
     def files(self) -> dict[str, bytes]:
         manifest = json.dumps({"doubt": self.doubt, "neighbours": self.neighbours}).encode()
-        return (
-            self.first.files()
-            | self.second.files(_SECOND)
-            | {_MANIFEST: manifest, _NETWORK: self.network.weights}
-        )
+        return self.first.files() | self.second.files(_SECOND) | {_MANIFEST: manifest, _NETWORK: self.network.weights}
 
 
 def restore(files: dict[str, bytes]) -> Stack | Boosted:
@@ -111,9 +107,7 @@ def _with_trees(network: CrossEncoder | None, task: TrainingTask) -> tuple[Stack
         return rows._replace(features=np.column_stack([rows.features, np.concatenate(cross_scores)]))
 
     def loss(trees: Trees, rows: Rows) -> float:
-        return log_loss(
-            rows.is_duplicate, expit(trees.margins(rows.features, threads)), sample_weight=rows.weights
-        )
+        return log_loss(rows.is_duplicate, expit(trees.margins(rows.features, threads)), sample_weight=rows.weights)
 
     informed = with_cross_scores(stopping, task.stopping)
     second, curve = boosted.boost(with_cross_scores(training, task.training), informed, task)

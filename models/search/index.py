@@ -9,6 +9,7 @@ from math import ceil, isqrt
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dupwatch.models.base.runtime import map_in_threads
 from dupwatch.models.base.vectors import inverse_norms, quantise, unit
@@ -40,8 +41,6 @@ def cell_count(largest_scope: int) -> int:
 
 def fit_centroids(sample: np.ndarray, cells: int, threads: int) -> np.ndarray:
     """Spherical k-means. The centroids are int8 vectors, at most one for each row of the sample."""
-    from scipy.sparse import csr_array
-
     sample = sample[np.random.default_rng(0).permutation(len(sample))[: cells * SAMPLE_PER_CELL]]
     directions = unit(sample)
     centroids = sample[:cells].copy()
@@ -147,9 +146,7 @@ class Index:
         visits = [self._first_blocks[places[whole]] << 32 | whole]
         for place in np.unique(places[in_cells]):
             queries = np.flatnonzero(in_cells & (places == place))
-            visits += [
-                blocks << 32 | queries[asking] for asking, blocks in self._probe(vectors[queries], place)
-            ]
+            visits += [blocks << 32 | queries[asking] for asking, blocks in self._probe(vectors[queries], place)]
         return np.sort(np.concatenate(visits))
 
     def _probe(self, vectors: np.ndarray, place: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -47,16 +47,12 @@ def clean(text: str, boilerplate: frozenset[int] = frozenset()) -> str:
 
 def learn_boilerplate(texts: Sequence[str]) -> frozenset[int]:
     """Checksums of the sentences that many texts carry beside something of their own."""
-    documents = [
-        _sentence_lengths(text) for text in texts if "\n" in text or "<" in text or _SENTENCE_END.search(text)
-    ]
+    documents = [_sentence_lengths(text) for text in texts if "\n" in text or "<" in text or _SENTENCE_END.search(text)]
     counts = Counter(key for document in documents for key in document)
     often = max(_BOILERPLATE_TEXTS, _BOILERPLATE_SHARE * len(texts))
     common = {key for key, count in counts.items() if count >= often}
     # A title that many share, as in an outage, is still their subject. One that most share is a form's.
-    titles = Counter(
-        key for text in texts if (title := _TITLE.match(text)) for key in _sentence_lengths(title[0])
-    )
+    titles = Counter(key for text in texts if (title := _TITLE.match(text)) for key in _sentence_lengths(title[0]))
     common -= {key for key, count in titles.items() if counts[key] <= min(2 * count, len(texts) / 2)}
     own_lengths = defaultdict(list)
     for document in documents:
@@ -140,9 +136,7 @@ def _listed_options(lines: list[str]) -> tuple[list[str], list[str]]:
         # Two lines are more often a short body, unless they are single words such as True and False.
         are_enough = len(rest) >= 3 or (line.endswith("?") and not any(" " in option for option in rest))
         are_bare = are_short and are_enough and not any(option.endswith((".", ",", ":")) for option in rest)
-        asks = line.endswith(("?", ":")) or (
-            count == 1 and max(map(len, rest), default=0) <= _LONGEST_BARE_OPTION
-        )
+        asks = line.endswith(("?", ":")) or (count == 1 and max(map(len, rest), default=0) <= _LONGEST_BARE_OPTION)
         if are_listed or (are_bare and asks):
             return lines[:count], [_BULLET.sub("", option) for option in rest]
     return lines, []

@@ -24,9 +24,7 @@ def are_unrelated(changes: Sequence[tuple[str, str]]) -> list[bool]:
     def is_edit(old: set[str], new: set[str]) -> bool:
         if old & new and weight(old & new) >= _SHARED_WEIGHT * min(weight(old), weight(new)):
             return True
-        return (
-            Indel.normalized_similarity(" ".join(sorted(old - new)), " ".join(sorted(new - old))) >= _RESPELT
-        )
+        return Indel.normalized_similarity(" ".join(sorted(old - new)), " ".join(sorted(new - old))) >= _RESPELT
 
     titles = [[fold(text.partition("\n\n")[0]) for text in change] for change in changes]
     uses = Counter(old for old, _ in titles)
@@ -37,6 +35,4 @@ def are_unrelated(changes: Sequence[tuple[str, str]]) -> list[bool]:
 def _key_words(text: str) -> set[str]:
     words = (word for chunk in chunks_of(fold(text)) for word in words_of(chunk, in_formula=False))
     stems = [role_and_stem(word, frozenset()) for word in words]
-    return {stem for role, stem in stems if role in (Role.CONTENT, Role.NUMBER)} or {
-        stem for _, stem in stems
-    }
+    return {stem for role, stem in stems if role in (Role.CONTENT, Role.NUMBER)} or {stem for _, stem in stems}

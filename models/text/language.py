@@ -1,6 +1,5 @@
 """Whether an English encoder knows a text, decided from that text alone."""
 
-# ruff: noqa: SIM905
 import re
 
 # SYLLABIC is Korean, Chinese and Japanese, where paraphrases share fewer n-grams than in an alphabet.
@@ -42,8 +41,6 @@ def language_of(lowered: str, known_words: frozenset[str]) -> int:
     if (has_english and foreign < 3) or len(_LESS_SURELY_ENGLISH.intersection(words)) > foreign + accented:
         return ENGLISH
     unknown = sum(word not in known_words and word not in _FOREIGN for word in words) / len(words)
-    if foreign >= max(1, len(words) / 10) and (
-        unknown >= 0.3 or (foreign >= 2 and unknown > 0.1) or foreign >= 3
-    ):
+    if foreign >= max(1, len(words) / 10) and (unknown >= 0.3 or (foreign >= 2 and unknown > 0.1) or foreign >= 3):
         return FOREIGN
     return DOUBTFUL if unknown > (0.6 if lowered.isascii() else 0.4) else ENGLISH

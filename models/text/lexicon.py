@@ -55,11 +55,7 @@ class Lexicon:
     def kept(known_words: frozenset[str]) -> Lexicon:
         """This thread's last one, as most words recur in the next corpus. No result depends on an id."""
         last = getattr(_kept, "lexicon", None)
-        if (
-            last is None
-            or len(last._prose) + len(last._formula) > _MOST_KEPT
-            or last._known_words != known_words
-        ):
+        if last is None or len(last._prose) + len(last._formula) > _MOST_KEPT or last._known_words != known_words:
             _kept.lexicon = Lexicon(known_words)
         return _kept.lexicon
 

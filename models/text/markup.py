@@ -1,6 +1,5 @@
 """HTML, Markdown and Jira mark-up taken off a text, leaving `a < b`, `C#` and `2*3` alone."""
 
-# ruff: noqa: SIM905
 import html
 import re
 

@@ -95,9 +95,7 @@ def fit_tables(texts: Sequence[str], vocabulary: Iterable[str]) -> Tables:
     known_words = frozenset(piece for piece in pieces if piece.isascii() and piece.isalpha())
     boilerplate = learn_boilerplate(_thinned(texts, _FOR_BOILERPLATE))
     cleaned = [clean(text, boilerplate) for text in _thinned(texts, _FOR_WORDS)]
-    return Tables(
-        known_words, boilerplate, _count_words(cleaned, known_words), _count_ngrams(cleaned, known_words)
-    )
+    return Tables(known_words, boilerplate, _count_words(cleaned, known_words), _count_ngrams(cleaned, known_words))
 
 
 def _thinned(texts: Sequence[str], characters: int) -> Sequence[str]:

@@ -1,6 +1,5 @@
 """Rules that cut a text into words, and say what part each plays. The lists are closed classes of grammar."""
 
-# ruff: noqa: SIM905
 import re
 from enum import IntEnum
 
@@ -54,26 +53,14 @@ _CLITICS = {"s": "is", "m": "am", "re": "are", "ve": "have", "ll": "will", "d": 
 _UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _NUMERALS = (
     {word: value for value, word in enumerate(f"{_UNITS} sixteen seventeen eighteen nineteen".split())}
-    | {
-        word: 10 * tens
-        for tens, word in enumerate("twenty thirty forty fifty sixty seventy eighty ninety".split(), 2)
-    }
+    | {word: 10 * tens for tens, word in enumerate("twenty thirty forty fifty sixty seventy eighty ninety".split(), 2)}
     | {"hundred": 100, "thousand": 1000, "million": 10**6, "billion": 10**9}
 )
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth".split()
 _NUMBER_WORDS = {word: str(value) for word, value in _NUMERALS.items()} | {
     word: str(value) for value, word in enumerate(_ORDINALS, 1)
 }
-_SYMBOL_WORDS = {
-    "percent": "%",
-    "plus": "+",
-    "minus": "-",
-    "dollar": "$",
-    "dollars": "$",
-    "×": "*",
-    "÷": "/",
-    "−": "-",
-}
+_SYMBOL_WORDS = {"percent": "%", "plus": "+", "minus": "-", "dollar": "$", "dollars": "$", "×": "*", "÷": "/", "−": "-"}
 _NUMERAL = "|".join(_NUMERALS)
 _NUMERAL_RUN = re.compile(rf"\b(?:{_NUMERAL}|\d{{1,3}})(?:[ -](?:{_NUMERAL}))+\b", re.IGNORECASE | re.ASCII)
 _TENS = re.compile("ty(?<=[nrfxhe]ty)[ -]")
@@ -86,13 +73,9 @@ _TOKEN = re.compile(
     rf"|ない|ません|なく|ไม่|ครับ|ค่ะ|และ|หรือ|[เ-ไ]?[ก-ฮ][ะ-ฺ็-๎]*|[{_UNSPACED}]|{_LETTERS}(?:'[A-Za-z]{{1,2}}\b)?"
     r"|!=|&&|\(\)|\[\]|\{\}|(?<=\w\w)[-/](?=[^\W\d]{2})()|\S"
 )
-_PROSE_MARKS = frozenset(
-    ".,;:?!'\"_`´“”„«»‘–—…•·¿¡。、「」『』《》؟،।\ufe0f\u200c\u200d\u200e\u200f\u202a\u202c\xad"
-)
+_PROSE_MARKS = frozenset(".,;:?!'\"_`´“”„«»‘–—…•·¿¡。、「」『』《》؟،।\ufe0f\u200c\u200d\u200e\u200f\u202a\u202c\xad")
 _FORMULA_MARKS = frozenset("-/()[]{}")
-_FORMULA = re.compile(
-    r"[-+*/^=<>](?:(?<=[\d)].)|(?<=[\d)] .)|(?<=\b[a-z].)|(?<=\b[a-z] .)) ?(?:[\d(]|[a-z]\b)"
-)
+_FORMULA = re.compile(r"[-+*/^=<>](?:(?<=[\d)].)|(?<=[\d)] .)|(?<=\b[a-z].)|(?<=\b[a-z] .)) ?(?:[\d(]|[a-z]\b)")
 _FIRST_PICTURE = "\u2600"  # Emoji stand for words.
 _REPEATED_PICTURE = re.compile("([\u2600-\u27bf\U0001f000-\U0001faff])\\1+")
 _THOUSANDS = re.compile(r",(?=(?:\d\d,)*\d{3}\b)")

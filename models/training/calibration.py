@@ -22,9 +22,7 @@ _FEWEST_HITS = 5
 _NEVER = 2.0
 
 
-def calibrate(
-    kind: str, learner: Learner, training: Examples, stopping: Examples, shift: float
-) -> TrainedScorer:
+def calibrate(kind: str, learner: Learner, training: Examples, stopping: Examples, shift: float) -> TrainedScorer:
     """`shift` is what balancing added to the log-odds. The scorer's threshold is yet to be chosen."""
 
     def fit(examples: Examples, prior: np.ndarray) -> np.ndarray:

@@ -32,11 +32,7 @@ class Evaluation:
         Every flag on a covered text can be judged. Elsewhere only the labelled pairs can.
         """
         mined, labels = self.mined, self.mined.labels
-        groups, families, covered = (
-            mined.groups,
-            mined.families,
-            mined.covered & (mined.part == self.part),
-        )
+        groups, families, covered = (mined.groups, mined.families, mined.covered & (mined.part == self.part))
         rows = np.arange(len(canonical))
         flagged = (canonical != rows) & (covered | covered[canonical])
         right = flagged & (groups == groups[canonical])

@@ -12,7 +12,7 @@ from dupwatch.models.base.settings import TrainingSettings
 from dupwatch.models.base.vectors import pair_cosines
 from dupwatch.models.model import Model
 from dupwatch.models.scorers.learner import TrainingTask
-from dupwatch.models.scorers.registry import learner_module
+from dupwatch.models.scorers.registry import DEFAULT_KIND, KINDS, module_of
 from dupwatch.models.scorers.stack import Stack
 from dupwatch.models.scorers.trained import TrainedScorer
 from dupwatch.models.training.balancing import balanced, log_odds_of
@@ -46,14 +46,9 @@ class Experiment:
     published: np.ndarray  # The probabilities of the collection's flags and possible duplicates.
 
     def train(
-        self,
-        start: Model,
-        kind: str,
-        settings: TrainingSettings,
-        control: TrainingControl,
-        with_tuning: bool = False,
+        self, start: Model, kind: str, settings: TrainingSettings, control: TrainingControl, with_tuning: bool = False
     ) -> Trained:
-        """`start` gives the encoder and the tables. `with_tuning` adds the encoder's texts to the lesson."""
+        """`start` gives the encoder and the tables. `with_tuning` adds the encoder's texts to the task."""
         parts = (TRAINING, STOPPING, TUNING) if with_tuning else (TRAINING, STOPPING)
         seen = mine_pairs(start, self.labels, self.split, parts, self.provider, self.runtime)
         natural, stopping = seen.examples(TRAINING), seen.examples(STOPPING)
@@ -67,20 +62,18 @@ class Experiment:
         tuning = seen.examples(TUNING) if with_tuning else None
         earlier = self.active.scorer.learner if isinstance(self.active.scorer, TrainedScorer) else None
         task = TrainingTask(training, watched, settings, control, tuning, earlier)
-        learner, curve = learner_module(kind).train(task)
+        learner, curve = module_of(kind).train(task)
         scorer = calibrate(kind, learner, natural, stopping, log_odds_of(training) - log_odds_of(natural))
         model, warning = with_threshold(scorer, seen, self.label_weights, settings.target_precision)
-        if kind == "stack" and not isinstance(learner, Stack):
+        if KINDS[kind].fine_tunes and not isinstance(learner, Stack):
             warning = f"The cross-encoder did not help, and was left out. {warning}".strip()
         return Trained(model, curve, learner.gains(), warning, np.unique(seen.hashes[seen.part != GATE]))
 
-    def starts_better(
-        self, one: Model, other: Model, settings: TrainingSettings, control: TrainingControl
-    ) -> bool:
+    def starts_better(self, one: Model, other: Model, settings: TrainingSettings, control: TrainingControl) -> bool:
         """Whether trees over one encoder are shown to beat trees over the other. The gate stays unseen."""
 
         def on_stopping(start: Model) -> Evaluation:
-            model = self.train(start, "xgboost", settings, control).model
+            model = self.train(start, DEFAULT_KIND, settings, control).model
             seen = mine_pairs(model, self.labels, self.split, [STOPPING], self.provider, self.runtime)
             return Evaluation(model, seen, STOPPING)
 
@@ -89,9 +82,7 @@ class Experiment:
     def evaluate(self, model: Model, learnt: np.ndarray) -> Evaluation:
         """The model at work on the gate's texts."""
         return Evaluation(
-            model,
-            mine_pairs(model, self.labels, self.split, [GATE], self.provider, self.runtime, learnt),
-            GATE,
+            model, mine_pairs(model, self.labels, self.split, [GATE], self.provider, self.runtime, learnt), GATE
         )
 
     def compare(self, challenger: Evaluation, active: Evaluation) -> GateResult:

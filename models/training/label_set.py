@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dupwatch.models.clustering.linkage import components
+from dupwatch.models.base.components import components
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +30,7 @@ class LabelSet:
     def of(cls, rows: Sequence[Sequence[Any]]) -> LabelSet:
         """Rows of: id, left hash, right hash, left text, right text, is duplicate, complete, reviewed."""
         ids, ones, others, left_texts, right_texts, *marks = zip(*rows, strict=True) if rows else [()] * 8
-        hashes, first, sides = np.unique(
-            np.array(ones + others, np.int64), return_index=True, return_inverse=True
-        )
+        hashes, first, sides = np.unique(np.array(ones + others, np.int64), return_index=True, return_inverse=True)
         texts = left_texts + right_texts
         left, right = sides.reshape(2, -1)
         is_duplicate, complete, reviewed = np.array(marks, bool)

@@ -146,9 +146,7 @@ def mine_pairs(
         texts, hashes = texts + stored_texts.texts(extra), np.r_[hashes, stored_texts.hashes[extra]]
         part, vectors = np.r_[part, part[stored[hosts]]], np.r_[vectors, stored_texts.vectors[extra]]
         similarities = np.r_[similarities, search(extra).similarities]
-        rows = found.rows[stored] = np.where(
-            near.rows >= 0, places_in(hashes, stored_texts.hashes)[near.rows], -1
-        )
+        rows = found.rows[stored] = np.where(near.rows >= 0, places_in(hashes, stored_texts.hashes)[near.rows], -1)
         strangers = met & (np.r_[split.family, [-1] * (len(extra) + 1)][rows] != split.family[stored, None])
         usable = strangers & (np.r_[part, DROPPED][rows] == part[stored, None])
         for one in parts:
@@ -160,9 +158,7 @@ def mine_pairs(
     left, right = candidate_pairs(model, padded)
     inside = part[left] == part[right]
     corpus = Corpus(texts, vectors, similarities)
-    return MinedPairs(
-        model, labels, split, runtime, corpus, hashes, part, left[inside], right[inside], weights
-    )
+    return MinedPairs(model, labels, split, runtime, corpus, hashes, part, left[inside], right[inside], weights)
 
 
 def places_in(haystack: np.ndarray, needles: np.ndarray) -> np.ndarray:

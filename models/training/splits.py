@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dupwatch.models.clustering.linkage import components
+from dupwatch.models.base.components import components
 from dupwatch.models.training.label_set import LabelSet
 from dupwatch.models.training.record import DROPPED, GATE, STOPPING, TRAINING, TUNING
 
@@ -37,11 +37,7 @@ class Split(NamedTuple):
 def check_enough(labels: LabelSet) -> None:
     duplicates = int(labels.is_duplicate.sum())
     others, mined = len(labels) - duplicates, labels.complete.any()
-    if (
-        len(labels) >= FEWEST_LABELS
-        and duplicates >= FEWEST_DUPLICATES
-        and (mined or others >= FEWEST_OTHERS)
-    ):
+    if len(labels) >= FEWEST_LABELS and duplicates >= FEWEST_DUPLICATES and (mined or others >= FEWEST_OTHERS):
         return
     advice = "Review pairs with `dupwatch serve`, or add them with `dupwatch labels import`."
     if duplicates >= FEWEST_LABELS and not mined:
@@ -53,9 +49,7 @@ def check_enough(labels: LabelSet) -> None:
     )
 
 
-def split(
-    labels: LabelSet, learnt: np.ndarray = NO_TEXTS, tuned: np.ndarray = NO_TEXTS, tune: bool = False
-) -> Split:
+def split(labels: LabelSet, learnt: np.ndarray = NO_TEXTS, tuned: np.ndarray = NO_TEXTS, tune: bool = False) -> Split:
     """`learnt` texts (hashes) stay out of the gate, and `tuned` ones out of all that follows the encoder.
 
     With `tune`, some of the training texts are set aside to tune an encoder on.

@@ -5,33 +5,22 @@ from importlib.metadata import distributions
 import numpy as np
 from sklearn.metrics import accuracy_score, average_precision_score, log_loss
 
+from dupwatch.models.scorers.registry import KINDS
 from dupwatch.models.training.evaluation import Evaluation
 from dupwatch.models.training.gate import GateResult
 from dupwatch.models.training.record import DROPPED, GATE, PART_NAMES, TUNING, Details, TrainingRecord
 
-_LIBRARIES = {
-    "dupwatch",
-    "numpy",
-    "scipy",
-    "xgboost",
-    "tensorflow",
-    "keras",
-    "onnxruntime",
-    "tokenizers",
-    "rapidfuzz",
-}
+_LIBRARIES = {"dupwatch", "numpy", "scipy", "xgboost", "tensorflow", "keras", "onnxruntime", "tokenizers", "rapidfuzz"}
 
 
-def summarise(
-    evaluation: Evaluation, result: GateResult, learnt: np.ndarray
-) -> tuple[Details, TrainingRecord]:
+def summarise(evaluation: Evaluation, result: GateResult, learnt: np.ndarray) -> tuple[Details, TrainingRecord]:
     model, mined, labels = evaluation.model, evaluation.mined, evaluation.mined.labels
     parts, held = mined.split.of_labels(labels), evaluation.labels
     truth = labels.is_duplicate[held]
     probabilities = model.score(mined.corpus, labels.left[held], labels.right[held], mined.runtime)
     stream = mined.examples(GATE)
     # A transformer that fine-tuning did not improve is the pretrained one, which has seen no label.
-    is_tuned = model.kind == "stack" or bool(getattr(model.encoder, "tuned", True))
+    is_tuned = KINDS[model.kind].fine_tunes or bool(getattr(model.encoder, "tuned", True))
     record = TrainingRecord(
         label_ids=labels.ids,
         label_parts=parts.astype(np.int8),
@@ -45,9 +34,7 @@ def summarise(
         stream_probabilities=model.score(mined.corpus, stream.pairs.left, stream.pairs.right, mined.runtime),
     )
     counts = {"total": len(labels), "duplicates": int(labels.is_duplicate.sum())}
-    counts |= {
-        name: int((parts == part).sum()) for part, name in [*enumerate(PART_NAMES), (DROPPED, "dropped")]
-    }
+    counts |= {name: int((parts == part).sum()) for part, name in [*enumerate(PART_NAMES), (DROPPED, "dropped")]}
     details = Details(
         texts=len(labels.texts),
         encoder_digest=model.encoder.digest,

@@ -26,9 +26,7 @@ def with_threshold(
         return replace(mined.model, scorer=replace(scorer, threshold=threshold), threshold=threshold)
 
     evaluation = Evaluation(model_at(_TRIED[0]), mined, STOPPING)
-    counts = np.array(
-        [evaluation.counts(evaluation.canonical(cut), label_weights).sum(axis=0) for cut in _TRIED]
-    )
+    counts = np.array([evaluation.counts(evaluation.canonical(cut), label_weights).sum(axis=0) for cut in _TRIED])
     if target_precision is None:
         # A peak found on few duplicates is mostly noise, so it takes more gain to leave the usual value.
         doubt = _DOUBT * (_TRIED - _USUAL) ** 2 / np.sqrt(counts[0, 2] + 1)

@@ -43,11 +43,7 @@ def test_a_newcomer_runs_checks_exports_and_deletes_beside_their_own_modules():
 def test_score_keeps_every_row_in_order_and_stores_no_model():
     pairs = "question1,question2\nHow do I pay?,how do i pay\n,\n=1+1,What is a mammal?\n"
     rows = list(csv.DictReader(io.StringIO(dupwatch("score", "-", input=pairs).stdout)))
-    assert [(row["question1"], row["flagged"]) for row in rows] == [
-        ("How do I pay?", "1"),
-        ("", "0"),
-        ("'=1+1", "0"),
-    ]
+    assert [(row["question1"], row["flagged"]) for row in rows] == [("How do I pay?", "1"), ("", "0"), ("'=1+1", "0")]
     assert query("SELECT * FROM model_versions") == []
     assert "no model version 3" in dupwatch("score", "-", "--version", 3, input=pairs, status=2).stderr
 
@@ -65,9 +61,7 @@ def test_a_bad_file_loads_nothing_and_a_dry_run_stores_nothing():
 def test_a_query_is_ingested_and_read_again_only_where_it_changed():
     with closing(sqlite3.connect("forum.db")) as conn, conn:
         conn.execute("CREATE TABLE posts (id, title, updated_at)")
-        conn.execute(
-            "INSERT INTO posts VALUES (1, 'How do I pay?', '2026-01-01'), (2, 'Who are you?', '2026-01-02')"
-        )
+        conn.execute("INSERT INTO posts VALUES (1, 'How do I pay?', '2026-01-01'), (2, 'Who are you?', '2026-01-02')")
     command = (
         "ingest",
         "sqlite:///forum.db",
@@ -100,9 +94,7 @@ def test_a_killed_run_is_finished_by_the_same_command(monkeypatch):
         process.kill()
     assert query("SELECT status FROM runs") == [("running",)]
     dupwatch("run", EXAMPLE)
-    (_, resumed), (_, again) = query(
-        "SELECT run_id, texts_encoded FROM runs WHERE status = 'done' ORDER BY 1"
-    )
+    (_, resumed), (_, again) = query("SELECT run_id, texts_encoded FROM runs WHERE status = 'done' ORDER BY 1")
     assert resumed > 0 == again
     assert query("SELECT count(*) FROM flagged_duplicates")[0][0] > 40
 
@@ -124,7 +116,5 @@ def test_a_terminal_gets_bars_and_none_of_the_texts_control_codes():
 
 
 def test_help_imports_nothing_heavy():
-    code = (
-        "import sys, dupwatch.cli; print([m for m in ('numpy', 'sqlalchemy', 'celery') if m in sys.modules])"
-    )
+    code = "import sys, dupwatch.cli; print([m for m in ('numpy', 'sqlalchemy', 'celery') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "[]\n"

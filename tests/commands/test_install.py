@@ -6,8 +6,6 @@ from pathlib import Path
 
 from tests.support.driving import EXAMPLE, ROOT
 
-PACKAGES = ("dupwatch", "scheduler", "worker", "models", "db")
-
 
 def test_the_wheel_holds_every_file_and_runs_the_main_job_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
@@ -15,8 +13,8 @@ def test_the_wheel_holds_every_file_and_runs_the_main_job_outside_the_checkout(t
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall("site")
         packed = set(wheel.namelist())
-    files = (path for package in PACKAGES for path in (ROOT / package).rglob("*.*") if path.suffix != ".pyc")
-    assert {path.relative_to(ROOT).as_posix() for path in files} <= packed
+    files = (path for path in (ROOT / "dupwatch").rglob("*.*", recurse_symlinks=True) if path.suffix != ".pyc")
+    assert {path.relative_to(ROOT).as_posix() for path in files} == {name for name in packed if "dist-info" not in name}
 
     # -S skips the hook by which an editable install finds the checkout.
     paths = [str(Path("site").absolute()), sysconfig.get_path("purelib")]

@@ -17,6 +17,8 @@ from tests.support.driving import Driver, example_items
 from tests.support.fleet import Fleet
 from tests.support.published import published
 
+pytestmark = pytest.mark.usefixtures("toy_jobs")
+
 
 def dupwatch(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
@@ -27,10 +29,7 @@ def report(*arguments):
 
 
 def test_a_fresh_install_is_healthy_and_loads_nothing_heavy():
-    script = (
-        "import sys; from dupwatch.cli import app;"
-        " app(['status'], standalone_mode=False); print(*sys.modules)"
-    )
+    script = "import sys; from dupwatch.cli import app; app(['status'], standalone_mode=False); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
 
     assert "There are no collections yet" in done.stdout

@@ -69,12 +69,7 @@ def test_xlsx_limits_lose_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(exporting, "SHEET_ROWS", 4)
     long = "😀" * 16_000 + "log" * 5_000
     book = openpyxl.load_workbook(export(tmp_path / "a.xlsx", table(["a", "b", "c", "d", long])))
-    assert [row[0] for name in ("rows", "rows 2") for row in book[name].values][:6] == [
-        "text",
-        *"abc",
-        "text",
-        "d",
-    ]
+    assert [row[0] for name in ("rows", "rows 2") for row in book[name].values][:6] == ["text", *"abc", "text", "d"]
     assert "'long texts', record 5" in book["rows 2"]["A3"].value
     assert "".join(row[3] for row in book["long texts"].values if row[0] == 5) == long
 

@@ -47,7 +47,5 @@ def read_views(url):
     with engine.connect() as conn:
         if conn.dialect.name == "postgresql":
             conn.exec_driver_sql("SET TIME ZONE 'UTC'")
-        views = {
-            view: [row._asdict() for row in conn.execute(sa.text(f"SELECT * FROM {view}"))] for view in VIEWS
-        }
+        views = {view: [row._asdict() for row in conn.execute(sa.text(f"SELECT * FROM {view}"))] for view in VIEWS}
     return json.loads(json.dumps(views, default=str))

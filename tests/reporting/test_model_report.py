@@ -102,11 +102,7 @@ def test_mistakes_and_changes_are_counted_in_full_and_listed_worst_first():
 
 
 def test_each_distinct_text_is_described_once(store):
-    pairs = [
-        ("Why 2?", "why not", False),
-        ("Why 2?", "how so？", False),
-        ("Why 2?", "Four words are here", False),
-    ]
+    pairs = [("Why 2?", "why not", False), ("Why 2?", "how so？", False), ("Why 2?", "Four words are here", False)]
     with store.write() as conn:
         collection_id = collections.ensure(conn, "default")
         label_texts(conn, collection_id, pairs, "import", "a test")

@@ -17,10 +17,7 @@ from dupwatch.web.differences import mark_differences
     ],
 )
 def test_differences(left, right, marked):
-    assert (
-        tuple([part.text for part in side if part.differs] for side in mark_differences(left, right))
-        == marked
-    )
+    assert tuple([part.text for part in side if part.differs] for side in mark_differences(left, right)) == marked
 
 
 def test_a_change_of_order_is_marked():

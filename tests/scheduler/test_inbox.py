@@ -50,11 +50,7 @@ def test_files_are_ingested_once_through_restarts_and_trigger_one_dedup(store, f
     crashed = new_watcher()
     crashed.look(), crashed.look()
 
-    assert (
-        see_through(new_watcher())
-        == see_through(new_watcher())
-        == ["How do I log in?", "Where is my invoice?"]
-    )
+    assert see_through(new_watcher()) == see_through(new_watcher()) == ["How do I log in?", "Where is my invoice?"]
     assert (len(jobs_of(store)), len(jobs_of(store, "dedup"))) == (2, 1)
     assert files_in(folder) == files_in(folder / "done") == ["a.csv", "b.csv"]
 

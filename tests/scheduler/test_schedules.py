@@ -90,9 +90,7 @@ def test_a_collection_has_its_own_zone(store, collection):
     assert [queued_at(store, settings, tick) for tick in ticks] == [[], [], ["dedup"]]
 
 
-@pytest.mark.parametrize(
-    "zone", ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "America/Santiago"]
-)
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "America/Santiago"])
 @pytest.mark.parametrize("time", ["0 0", "30 1", "0 2", "15 2", "0 3", "30 23"])
 def test_a_year_has_one_run_for_each_day_however_late_the_scheduler_is(zone, time):
     chance = random.Random(0)
@@ -169,9 +167,7 @@ def test_a_missed_night_shows_until_a_dedup_runs_and_only_with_a_broker(store, s
         with store.write() as conn:
             job_id = submit(conn, "default", "dedup", {}, "test")
             jobs.end(conn, job_id, state)
-            conn.execute(
-                schema.jobs.update().where(schema.jobs.c.id == job_id).values(started_at=now(conn) - ago)
-            )
+            conn.execute(schema.jobs.update().where(schema.jobs.c.id == job_id).values(started_at=now(conn) - ago))
 
     run("done", 2 * DAY)
     assert (codes(settings), codes(queued)) == ([], ["no_worker", "night_missed"])

@@ -71,9 +71,7 @@ class Driver:
 
     def load(self, path, items, state="done", source=None, **options):
         stream = read_items(str(self.save(path, items)), ReadOptions(source=source))
-        return self.finish(
-            submit_ingest(self.store, self.collection, stream, "test", LoadOptions(**options)), state
-        )
+        return self.finish(submit_ingest(self.store, self.collection, stream, "test", LoadOptions(**options)), state)
 
     def dedup(self, **params):
         return self.finish(self.submit("dedup", **params))

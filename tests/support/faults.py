@@ -63,7 +63,5 @@ class Faults:
         return next(process for process in self.fleet.processes if process.pid == os.getpgid(pid))
 
     def _has_step(self, worker):
-        rows = [
-            row for job in self.fleet.jobs() if job.state == "running" for row in self.fleet.steps(job.id)
-        ]
+        rows = [row for job in self.fleet.jobs() if job.state == "running" for row in self.fleet.steps(job.id)]
         return any(row.state == "running" and row.worker.endswith(f":{worker.pid}") for row in rows)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dupwatch.db.ledger import jobs, presence, steps
+from dupwatch.db.states import UNFINISHED
 from dupwatch.worker.engine.submit import submit
 from dupwatch.worker.service.waking import wake
 from tests.support.servers import wait_until
@@ -89,7 +90,7 @@ class Fleet:
         return wait_until(condition, PATIENCE, what)
 
     def ended(self, job_id):
-        self.until(lambda: self.job(job_id).state not in jobs.UNFINISHED, f"job {job_id} to end")
+        self.until(lambda: self.job(job_id).state not in UNFINISHED, f"job {job_id} to end")
         return self.job(job_id)
 
     def hold(self, name):

@@ -1,6 +1,5 @@
 """Made-up tickets whose labels teach what no rule knows: the order number does not matter."""
 
-# ruff: noqa: SIM905
 import csv
 import itertools
 import random
@@ -31,11 +30,7 @@ def ticket_labels(things=THINGS, seed=0):
     for thing, (place, trouble) in itertools.product(things, enumerate(TROUBLES)):
         for other, same in ((trouble, True), (TROUBLES[place - 1], False)):
             # Each pair that is not has words of its own, so that no unlabelled pair is a duplicate.
-            named = (
-                thing
-                if same
-                else f"{('used', 'rented', 'borrowed', 'repaired', 'gifted')[place]} {thing} set"
-            )
+            named = thing if same else f"{('used', 'rented', 'borrowed', 'repaired', 'gifted')[place]} {thing} set"
             labels.append((trouble.format(named, next(numbers)), other.format(named, next(numbers)), same))
     return labels
 

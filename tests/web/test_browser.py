@@ -145,9 +145,7 @@ def test_another_site_cannot_use_a_signed_in_browser(published, page, tmp_path):
         expect(page.get_by_role("link", name=ITEMS["reset1"])).to_be_visible()
 
         # Another port of the same host is the hardest case: the browser sends it the cookies.
-        (tmp_path / "index.html").write_text(
-            f'<form method="post" action="{address}/runs"><button>Go</button>'
-        )
+        (tmp_path / "index.html").write_text(f'<form method="post" action="{address}/runs"><button>Go</button>')
         page.goto(f"http://127.0.0.1:{other_site.server_port}")
         read = "url => fetch(url, {credentials: 'include'}).then(answer => answer.text(), () => null)"
         assert page.evaluate(read, f"{address}/clusters") is None

@@ -41,9 +41,7 @@ def test_confirming_covers_only_the_cluster_that_was_shown(published, serve):
     reviewer.send(f"{path}/confirm", shown, status=409)
 
     reviewer.send(f"{path}/confirm", dict(forms(reviewer.open(path)))[f"{path}/confirm"])
-    confirmed = {
-        row.item_id for row in published.view("flagged_duplicates") if row.review_status == "confirmed"
-    }
+    confirmed = {row.item_id for row in published.view("flagged_duplicates") if row.review_status == "confirmed"}
     assert confirmed == {"reset2", "reset3", "reset4", "reset5"}
     assert set(published.sql("SELECT origin FROM labels")) == {("cluster",)}
 

@@ -14,13 +14,7 @@ def test_with_no_token_only_loopback_names_are_answered(serve):
     client = serve()
     for host in ("localhost:8000", "127.0.0.1", "[::1]:8000", "[::1]"):
         assert client.get("/", headers={"host": host}).status_code == 200
-    for host in (
-        "rebound.example",
-        "localhost.example:8000",
-        "127.0.0.1.example",
-        "a.example:@localhost",
-        "",
-    ):
+    for host in ("rebound.example", "localhost.example:8000", "127.0.0.1.example", "a.example:@localhost", ""):
         assert client.get("/", headers={"host": host}).status_code == 403
 
 
@@ -55,9 +49,7 @@ def test_a_token_closes_every_route_but_the_probe(serve):
         assert client.post("/api/items", json=NEW_ITEMS, headers=headers).status_code == 401
     assert client.get("/static/%2e%2e/app.py").status_code == 404
     assert client.get("/healthz", headers={"host": "web:8000"}).status_code == 200
-    assert (
-        client.get("/metrics", headers={"authorization": f"Bearer {TOKEN}", "host": "web"}).status_code == 200
-    )
+    assert client.get("/metrics", headers={"authorization": f"Bearer {TOKEN}", "host": "web"}).status_code == 200
 
 
 @on_sqlite
@@ -81,10 +73,7 @@ def test_large_bodies_are_refused(serve, chunked):
     client, body = serve(max_request_bytes=1000), b'{"text": "%b"}' % (b"a" * 1000)
     for path, kind in [("/api/check", "json"), ("/login", "x-www-form-urlencoded")]:
         content = iter([body[:600], body[600:]]) if chunked else body
-        assert (
-            client.post(path, content=content, headers={"content-type": f"application/{kind}"}).status_code
-            == 413
-        )
+        assert client.post(path, content=content, headers={"content-type": f"application/{kind}"}).status_code == 413
 
 
 def test_the_command_refuses_an_open_address_a_short_token_and_a_taken_port(monkeypatch):

@@ -2,6 +2,7 @@ import pytest
 
 from dupwatch.review import queue
 from tests.support.driving import Driver
+from tests.support.tickets import label
 from tests.support.visiting import ITEMS, Reviewer, ids_of, on_sqlite
 
 
@@ -160,12 +161,9 @@ def test_undo_passes_over_a_verdict_whose_item_is_gone(published, serve):
 
 
 @pytest.mark.parametrize(("answer", "left"), [("different", {}), ("same", {"reset2": "confirmed"})])
-def test_a_rejected_pair_that_is_flagged_again_is_asked_again_but_not_audited(driver, serve, answer, left):
+def test_a_flag_that_a_label_disputes_is_asked_about_but_not_audited(driver, serve, answer, left):
     pair = {name: ITEMS[name] for name in ("reset1", "reset2")}
-    driver.run(pair)
-    reviewer = Reviewer(serve())
-    reviewer.answer(reviewer.question(), "different")
-    driver.delete("reset2")
+    label(driver, [(*pair.values(), False)])
     driver.run(pair)
     assert driver.flags() == {"reset2": "reset1"}
     reviewer = Reviewer(serve(audit_share=1))

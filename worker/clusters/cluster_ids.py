@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from dupwatch.db.states import ClusterChange
+
 
 class Change(NamedTuple):
     cluster_id: int
-    change: str
+    change: ClusterChange
     other_cluster_id: int | None = None
 
 
@@ -18,9 +20,7 @@ class ClusterMatching:
 
     def __init__(self, before: dict[int, int], after: dict[int, int]) -> None:
         self._old_sizes, self._new_sizes = Counter(before.values()), Counter(after.values())
-        self._shared = Counter(
-            (before[item], canonical) for item, canonical in after.items() if item in before
-        )
+        self._shared = Counter((before[item], canonical) for item, canonical in after.items() if item in before)
         self._heirs: dict[int, int] = {}
         self._origins: dict[int, list[int]] = defaultdict(list)
         for old, canonical in sorted(self._shared, key=lambda pair: (-self._shared[pair], pair)):
@@ -37,15 +37,19 @@ class ClusterMatching:
         changes = []
         for canonical, old in self.inherited.items():
             if self._shared[old, canonical] < self._new_sizes[canonical]:
-                changes.append(Change(old, "grew"))
+                changes.append(Change(old, ClusterChange.GREW))
             if self._shared[old, canonical] < self._old_sizes[old]:
-                changes.append(Change(old, "shrank"))
+                changes.append(Change(old, ClusterChange.SHRANK))
         for old in self.ended:
             heir = self._heirs.get(old)
             changes.append(
-                Change(old, "dissolved") if heir is None else Change(old, "merged", self.inherited[heir])
+                Change(old, ClusterChange.DISSOLVED)
+                if heir is None
+                else Change(old, ClusterChange.MERGED, self.inherited[heir])
             )
         for canonical, new in created.items():
             origins = self._origins.get(canonical)
-            changes.append(Change(new, "split", origins[0]) if origins else Change(new, "created"))
+            changes.append(
+                Change(new, ClusterChange.SPLIT, origins[0]) if origins else Change(new, ClusterChange.CREATED)
+            )
         return changes

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from dupwatch.db.queries import clusters
+from dupwatch.db.records import Member
+from dupwatch.db.states import ClusterChange
 from dupwatch.worker.clusters.cluster_ids import Change, ClusterMatching
 
 IDENTICAL = "identical text"
@@ -27,7 +29,7 @@ class Pair(NamedTuple):
 def replace_clusters(
     conn: sa.Connection,
     collection_id: int,
-    old: Sequence[sa.Row],
+    old: Sequence[Member],
     new: Sequence[Pair],
     version: int,
     run_id: int | None,
@@ -56,6 +58,6 @@ def replace_clusters(
     clusters.unflag(conn, {row.item_id for row in old} - {pair.item_id for pair in new})
     clusters.remove(conn, matching.ended)
 
-    changes = [*matching.changes(created), *(Change(cluster, "canonical_changed") for cluster in moved)]
+    changes = [*matching.changes(created), *(Change(cluster, ClusterChange.CANONICAL_CHANGED) for cluster in moved)]
     clusters.record_changes(conn, collection_id, run_id, changes)
     return newly_flagged

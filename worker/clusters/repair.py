@@ -5,9 +5,11 @@ The caller holds the collection's lock. The texts involved are left stale, so th
 
 from collections.abc import Collection, Sequence
 
+import numpy as np
 import sqlalchemy as sa
 
 from dupwatch.db.queries import clusters, collections, items, labels, possibles, registry, verdicts
+from dupwatch.db.records import CollectionRow, Item, ItemKey
 from dupwatch.worker.clusters.flagging import BY_LABEL, DECIMALS, IDENTICAL, Pair, replace_clusters
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.vectors.arrays import key_set, locate
@@ -17,7 +19,7 @@ from dupwatch.worker.vectors.segments import GRAPH, VECTORS, Segments
 MOST_ROUNDS = 4
 
 
-def withdraw(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row]) -> None:
+def withdraw(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[Item]) -> None:
     """Take items out of everything published, before their texts are replaced or deleted."""
     ids = [row.id for row in rows]
     labels.remember_items(conn, collection_id, {(hash_of_item(row), row.external_id) for row in rows})
@@ -25,13 +27,13 @@ def withdraw(conn: sa.Connection, settings: Settings, collection_id: int, rows: 
         conn, collection_id, [*(row.text_key for row in rows), *possibles.texts_pointing_at(conn, ids)]
     )
     _hand_down_verdicts(conn, collection_id, rows)
-    repair(conn, settings, collection_id, clusters.of_items(conn, ids), leaving=set(ids))
+    repair(conn, settings, collection_id, set(clusters.of_items(conn, ids).values()), leaving=set(ids))
     clusters.forget_flags(conn, ids)
     possibles.forget_items(conn, ids)
     verdicts.forget_items(conn, ids)
 
 
-def _hand_down_verdicts(conn: sa.Connection, collection_id: int, rows: Sequence[sa.Row]) -> None:
+def _hand_down_verdicts(conn: sa.Connection, collection_id: int, rows: Sequence[Item]) -> None:
     """A verdict is about two texts, so it passes to a copy that stays."""
     leaving = {row.id: row.text_key for row in rows}
     judged = verdicts.of_items(conn, leaving)
@@ -48,39 +50,32 @@ def _hand_down_verdicts(conn: sa.Connection, collection_id: int, rows: Sequence[
     verdicts.add(conn, collection_id, inherited)
 
 
-def erase_unused_vectors(
-    conn: sa.Connection, settings: Settings, collection_id: int, keys: Collection[int]
-) -> None:
+def erase_unused_vectors(conn: sa.Connection, settings: Settings, collection_id: int, keys: Collection[int]) -> None:
     if unused := set(keys) - items.live_keys(conn, collection_id, keys):
         Segments(conn, settings, collection_id).erase(VECTORS, key_set(unused))
 
 
 def repair(
-    conn: sa.Connection,
-    settings: Settings,
-    collection_id: int,
-    cluster_ids: set[int],
-    leaving: Collection[int] = (),
+    conn: sa.Connection, settings: Settings, collection_id: int, cluster_ids: set[int], leaving: Collection[int] = ()
 ) -> None:
     old = clusters.members(conn, cluster_ids)
     if not old:
         return
-    collections.note_change(
-        conn, collection_id, (key for row in old for key in (row.text_key, row.canonical_key))
-    )
+    collections.note_change(conn, collection_id, (key for row in old for key in (row.text_key, row.canonical_key)))
     cluster_of = {item: row.cluster_id for row in old for item in (row.item_id, row.canonical_id)}
     judged = {(row.item_id, row.other_id): row.is_duplicate for row in verdicts.of_items(conn, cluster_of)}
     rejected = {row.item_id for row in old if judged.get((row.item_id, row.canonical_id)) is False}
     kept = {(row.item_id, row.canonical_id): Pair(*row[:6]) for row in old}
 
     collection = collections.get(conn, collection_id)
+    assert collection.published_version and collection.published_threshold  # since it has clusters
     waiting = items.by_ids(conn, collection_id, cluster_of.keys() - rejected - set(leaving))
     key_of = dict(waiting)
     confirmed = {(key_of.get(item), other) for (item, other), same in judged.items() if same}
     new: list[Pair] = []
     # Those that do not match the new canonical item may still match one another.
     for _ in range(MOST_ROUNDS):
-        canonicals: dict[int, sa.Row] = {}
+        canonicals: dict[int, ItemKey] = {}
         unscored = []
         for item in waiting:
             canonical = canonicals.setdefault(cluster_of[item.id], item)
@@ -101,10 +96,8 @@ def repair(
     replace_clusters(conn, collection_id, old, new, collection.published_version, run_id=None)
 
 
-def _scored(conn: sa.Connection, settings: Settings, collection: sa.Row, pairs: list[Pair]) -> list[Pair]:
+def _scored(conn: sa.Connection, settings: Settings, collection: CollectionRow, pairs: list[Pair]) -> list[Pair]:
     # Most edits and deletes need no model, and loading one takes a moment.
-    import numpy as np
-
     from dupwatch.worker.vectors.graph import read_corpus
     from dupwatch.worker.versions import artifacts
 
@@ -119,7 +112,4 @@ def _scored(conn: sa.Connection, settings: Settings, collection: sa.Row, pairs: 
     left, right = rows[known].T
     probabilities = model.score(corpus, left, right, settings.runtime()).tolist()
     scored = zip(known, probabilities, model.explain(corpus, left, right), strict=True)
-    return [
-        pairs[at]._replace(probability=round(chance, DECIMALS), reason=reason)
-        for at, chance, reason in scored
-    ]
+    return [pairs[at]._replace(probability=round(chance, DECIMALS), reason=reason) for at, chance, reason in scored]

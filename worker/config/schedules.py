@@ -32,10 +32,7 @@ Cron = Annotated[str, AfterValidator(_cron)]
 
 _INGEST_OPTIONS: dict[str, Any] = {
     field.name: (field.type, field.default)
-    for field in (
-        *(field for field in fields(ReadOptions) if field.name in ITEM_OPTIONS),
-        *fields(LoadOptions),
-    )
+    for field in (*(field for field in fields(ReadOptions) if field.name in ITEM_OPTIONS), *fields(LoadOptions))
 }
 _CONFIG = ConfigDict(extra="forbid", defer_build=True)
 
@@ -77,9 +74,7 @@ class Input(IngestSettings):
 
     def job_params(self) -> dict[str, Any]:
         """For an ingest job whose input a worker reads."""
-        named = self.model_dump(
-            mode="json", include={"path", "url", "query", "updated_column"}, exclude_none=True
-        )
+        named = self.model_dump(mode="json", include={"path", "url", "query", "updated_column"}, exclude_none=True)
         return {**named, **asdict(self.loading()), "options": asdict(self.options())}
 
 

@@ -45,9 +45,7 @@ class CollectionSettings(ScheduleSettings):
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="DUPWATCH_", env_nested_delimiter="__", env_ignore_empty=True
-    )
+    model_config = SettingsConfigDict(env_prefix="DUPWATCH_", env_nested_delimiter="__", env_ignore_empty=True)
 
     database_url: SecretStr = SecretStr("sqlite:///dupwatch.db")
     broker_url: Annotated[SecretStr, url_of("redis", "rediss")] | None = None

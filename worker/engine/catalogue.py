@@ -28,18 +28,12 @@ STEPS = {
     "dedup.publish": StepKind("dupwatch.worker.jobs.dedup.publish:publish", "Publishing"),
     "retrain.plan": StepKind("dupwatch.worker.jobs.retrain.plan:plan", "Splitting", "training"),
     "retrain.fit": StepKind("dupwatch.worker.jobs.retrain.fit:fit", "Fitting", "training", 24 * HOUR),
-    "retrain.encode": StepKind(
-        "dupwatch.worker.jobs.retrain.train:encode", "Encoding", "training", 24 * HOUR
-    ),
+    "retrain.encode": StepKind("dupwatch.worker.jobs.retrain.train:encode", "Encoding", "training", 24 * HOUR),
     "retrain.train": StepKind("dupwatch.worker.jobs.retrain.train:train", "Training", "training", 24 * HOUR),
     "retrain.gate": StepKind("dupwatch.worker.jobs.retrain.gate:gate", "Comparing", "training", 6 * HOUR),
 }
 
-FIRST_STEP = {
-    "ingest": "ingest.read",
-    "dedup": "dedup.plan",
-    "retrain": "retrain.plan",
-}
+FIRST_STEP = {"ingest": "ingest.read", "dedup": "dedup.plan", "retrain": "retrain.plan"}
 
 
 def kinds_on(queue: str) -> list[str]:

@@ -5,6 +5,7 @@ import socket
 import time
 
 from dupwatch.db.ledger import jobs, steps
+from dupwatch.db.states import UNFINISHED, StepState
 from dupwatch.worker.engine.runner import Runner
 
 POLL_SECONDS = 0.1
@@ -15,7 +16,7 @@ def run_job(runner: Runner, job_id: int) -> None:
     while True:
         with runner.store.read() as conn:
             job = jobs.get(conn, job_id)
-            if job is None or job.state not in jobs.UNFINISHED:
+            if job is None or job.state not in UNFINISHED:
                 return
             first = steps.first_in_line(conn, job_id)
         if not runner.run_next(job_id=first):
@@ -26,7 +27,7 @@ def run_job(runner: Runner, job_id: int) -> None:
 def _release_orphans(runner: Runner, job_id: int) -> None:
     """Spare the user the wait for the lease of a killed command. A wrong guess is safe: the token decides."""
     with runner.store.read() as conn:
-        running = [row for row in steps.of_job(conn, job_id) if row.state == "running"]
+        running = [row for row in steps.of_job(conn, job_id) if row.state == StepState.RUNNING]
     for row in running:
         host, _, pid = row.worker.rpartition(":")
         if host == socket.gethostname() and _has_ended(int(pid)):

@@ -15,6 +15,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from dupwatch.db.ledger import jobs, steps
+from dupwatch.db.records import StepRow
+from dupwatch.db.states import JobState, StepState
 from dupwatch.db.store import Store, StoreError, now
 from dupwatch.models.base.runtime import EncoderUnavailable
 from dupwatch.worker.config.errors import Failed, Refused
@@ -34,9 +36,7 @@ def process_name() -> str:
 
 
 class Runner:
-    def __init__(
-        self, store: Store, settings: Settings, name: str | None = None, replaceable: bool = False
-    ) -> None:
+    def __init__(self, store: Store, settings: Settings, name: str | None = None, replaceable: bool = False) -> None:
         """`replaceable`: something restarts this process, so it may end itself to be rid of a hung step."""
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         self.name = name or process_name()
@@ -68,9 +68,7 @@ class Runner:
         except ClaimLost:
             log.info("step given up: another worker has it, or its job has ended", extra=ids)
         except Exception as error:
-            log.warning(
-                "step failed", extra=ids | {"error": error}, exc_info=not isinstance(error, EXPLAINED)
-            )
+            log.warning("step failed", extra=ids | {"error": error}, exc_info=not isinstance(error, EXPLAINED))
             self._record_failure(step, error)
         except BaseException:
             # Being interrupted is not the step's fault.
@@ -84,10 +82,10 @@ class Runner:
         """Drop what was kept for the next step."""
         self._memos = {}
 
-    def release(self, row: sa.Row, **values: Any) -> None:
+    def release(self, row: StepRow, **values: Any) -> None:
         """Let a claimed step be taken at once, without waiting for its lease to lapse."""
         with self.store.write() as conn:
-            steps.change(conn, row.id, row.token, state="waiting", held_until=None, **values)
+            steps.change(conn, row.id, row.token, state=StepState.WAITING, held_until=None, **values)
 
     def _claim(self, kind: steps.Kinds, job_id: int | None) -> Step | None:
         try:
@@ -112,10 +110,10 @@ class Runner:
             if not explained and row.attempts < self.settings.max_attempts:
                 pause = timedelta(seconds=self.settings.retry_seconds * 3 ** (row.attempts - 1))
                 steps.change(
-                    conn, row.id, row.token, state="waiting", held_until=now(conn) + pause, error=message
+                    conn, row.id, row.token, state=StepState.WAITING, held_until=now(conn) + pause, error=message
                 )
-            elif steps.change(conn, row.id, row.token, state="failed", error=message):
-                jobs.end(conn, row.job_id, "failed", error=message, refused=isinstance(error, Refused))
+            elif steps.change(conn, row.id, row.token, state=StepState.FAILED, error=message):
+                jobs.end(conn, row.job_id, JobState.FAILED, error=message, refused=isinstance(error, Refused))
                 log.error("job failed", extra=_ids(step) | {"error": message})
 
     @contextmanager
@@ -145,9 +143,7 @@ class Runner:
             with self.store.write() as conn:
                 # This may wait long for the step's own transaction, so the clock is read after it.
                 held = steps.change(conn, step.row.id, step.row.token, progress=step.fraction_done)
-                return held and steps.change(
-                    conn, step.row.id, step.row.token, held_until=now(conn) + self.lease
-                )
+                return held and steps.change(conn, step.row.id, step.row.token, held_until=now(conn) + self.lease)
         except sa.exc.DBAPIError:
             return True  # the database may be back before the lease lapses; the token decides either way
 

@@ -11,6 +11,7 @@ from multiprocessing.process import BaseProcess
 import sqlalchemy as sa
 
 from dupwatch.db.ledger import steps
+from dupwatch.db.states import StepState
 from dupwatch.db.store import Store
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.inline import POLL_SECONDS
@@ -32,9 +33,7 @@ def spare_cores(settings: Settings, store: Store, job_id: int) -> Iterator[None]
                 if _waiting_kind(store, job_id):
                     for _ in range(min(settings.threads - 1, MOST_PROCESSES)):
                         arguments = (settings.model_copy(update={"threads": 1}), job_id, os.getpid())
-                        processes.append(
-                            multiprocessing.get_context("spawn").Process(target=_assist, args=arguments)
-                        )
+                        processes.append(multiprocessing.get_context("spawn").Process(target=_assist, args=arguments))
                         processes[-1].start()
                     return
 
@@ -61,5 +60,5 @@ def _assist(settings: Settings, job_id: int, parent: int) -> None:
 
 def _waiting_kind(store: Store, job_id: int) -> str | None:
     with store.read() as conn:
-        waiting = (row for row in steps.of_job(conn, job_id) if row.state == "waiting")
+        waiting = (row for row in steps.of_job(conn, job_id) if row.state == StepState.WAITING)
         return next((row.kind for row in waiting if row.params.get("one_core")), None)

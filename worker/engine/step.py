@@ -1,6 +1,6 @@
 """What a step's function works with. A step may run twice, but it commits once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -9,6 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from dupwatch.db.ledger import jobs, steps
+from dupwatch.db.records import Job, StepRow
+from dupwatch.db.states import JobState
 from dupwatch.db.store import Store, now
 from dupwatch.worker.config.settings import Settings
 
@@ -21,8 +23,8 @@ class ClaimLost(Exception):
 class Step:
     store: Store
     settings: Settings
-    job: sa.Row[Any]
-    row: sa.Row[Any]
+    job: Job
+    row: StepRow
     # Kept by this process for the next step, if that is of the same job and phase.
     memo: dict[str, Any] = field(default_factory=dict)
     fraction_done: float = 0
@@ -60,9 +62,9 @@ class Step:
         """Add a phase to the job: one step for each shard's parameters."""
         steps.add_phase(conn, self.job.id, kind, shards)
 
-    def conclude(self, conn: sa.Connection, result: dict[str, Any]) -> None:
+    def conclude(self, conn: sa.Connection, result: Mapping[str, Any]) -> None:
         """End the job as done. Its last step calls this inside `finish`."""
-        jobs.end(conn, self.job.id, "done", result=result)
+        jobs.end(conn, self.job.id, JobState.DONE, result=result)
         jobs.prune(conn, self.collection_id, timedelta(days=self.settings.keep_days))
 
     def _fence(self, conn: sa.Connection, **values: Any) -> None:

@@ -1,7 +1,7 @@
 """Deletes items with everything that was derived from them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +9,8 @@ import sqlalchemy as sa
 
 from dupwatch.db.ledger import job_data, jobs, steps
 from dupwatch.db.queries import collections, items, labels, sources
+from dupwatch.db.records import Item
+from dupwatch.db.states import GIVEN_UP, UNFINISHED, JobKind, JobState
 from dupwatch.models.text.folding import fold
 from dupwatch.worker.clusters.repair import erase_unused_vectors, withdraw
 from dupwatch.worker.config.settings import Settings
@@ -18,13 +20,20 @@ from dupwatch.worker.readers.arrays import arrow_array
 from dupwatch.worker.readers.batches import EXCERPT_CHARACTERS
 from dupwatch.worker.vectors.keys import hash_of_item, join_text, text_hash
 
-GIVEN_UP = ("failed", "cancelled")
 _QUOTED_RUN = 20  # Characters in a row that show an excerpt to quote a text.
+
+
+class Deletion(TypedDict):
+    deleted: int
+    not_found: list[str]
+    unloaded_rows_removed: int
+    labels_removed: int
+    labels_kept: int
 
 
 def delete_items(
     conn: sa.Connection, settings: Settings, collection_id: int, external_ids: Sequence[str], purge: bool
-) -> dict[str, Any]:
+) -> Deletion:
     """Also removes them from rejected rows and from input that waits to be loaded."""
     if purge:  # Before the collection's lock, which a worker takes after that of its step.
         _restart_retrains(conn, collection_id, external_ids)
@@ -32,11 +41,11 @@ def delete_items(
     rows = items.by_external_ids(conn, collection_id, external_ids)
     texts = _texts_of(conn, collection_id, external_ids)
     unloaded = sources.clear_rejects(conn, collection_id, ids=external_ids)
-    unloaded += remove_staged(conn, collection_id, external_ids, [*jobs.UNFINISHED, *GIVEN_UP])
+    unloaded += remove_staged(conn, collection_id, external_ids, [*UNFINISHED, *GIVEN_UP])
     _erase_excerpts(conn, collection_id, texts.values())
     if purge:
         unloaded += _remove_refused_copies(conn, collection_id, texts)
-    result = {
+    result: Deletion = {
         "deleted": len(rows),
         "not_found": sorted(set(external_ids) - {row.external_id for row in rows}),
         "unloaded_rows_removed": unloaded,
@@ -47,7 +56,7 @@ def delete_items(
     return result
 
 
-def remove_items(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[sa.Row]) -> None:
+def remove_items(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[Item]) -> None:
     if rows:
         withdraw(conn, settings, collection_id, rows)
         items.remove(conn, [row.id for row in rows])
@@ -55,7 +64,7 @@ def remove_items(conn: sa.Connection, settings: Settings, collection_id: int, ro
 
 
 def remove_staged(
-    conn: sa.Connection, collection_id: int, external_ids: Iterable[str], states: Sequence[str]
+    conn: sa.Connection, collection_id: int, external_ids: Iterable[str], states: Sequence[JobState]
 ) -> int:
     doomed = arrow_array(list(external_ids), pa.string())
 
@@ -75,11 +84,11 @@ def _texts_of(conn: sa.Connection, collection_id: int, external_ids: Sequence[st
 
 def _restart_retrains(conn: sa.Connection, collection_id: int, external_ids: Sequence[str]) -> None:
     """A running retrain has a copy of the labels that are about to go."""
-    running = jobs.recent(conn, collection_id, "retrain", ["running"])
+    running = jobs.recent(conn, collection_id, JobKind.RETRAIN, [JobState.RUNNING])
     if running and labels.touching(conn, collection_id, _texts_of(conn, collection_id, external_ids)):
         for job in running:
             steps.lock(conn, job.id)
-            if jobs.end(conn, job.id, "cancelled"):
+            if jobs.end(conn, job.id, JobState.CANCELLED):
                 retry(conn, job.id)
 
 
@@ -95,12 +104,10 @@ def _erase_excerpts(conn: sa.Connection, collection_id: int, texts: Iterable[str
 
     def erased(table: pa.Table) -> pa.Table:
         kept = [None if quotes(excerpt) else excerpt for excerpt in table["excerpt"].to_pylist()]
-        return table.set_column(
-            table.column_names.index("excerpt"), "excerpt", arrow_array(kept, pa.string())
-        )
+        return table.set_column(table.column_names.index("excerpt"), "excerpt", arrow_array(kept, pa.string()))
 
     sources.erase_excerpts(conn, collection_id, filter(quotes, sources.excerpts(conn, collection_id)))
-    _rewrite_staged(conn, collection_id, [*jobs.UNFINISHED, *GIVEN_UP], staging.REJECTED, erased)
+    _rewrite_staged(conn, collection_id, [*UNFINISHED, *GIVEN_UP], staging.REJECTED, erased)
 
 
 def _runs(text: str) -> Iterator[str]:
@@ -120,13 +127,13 @@ def _remove_refused_copies(conn: sa.Connection, collection_id: int, hashes: Coll
 def _rewrite_staged(
     conn: sa.Connection,
     collection_id: int,
-    states: Sequence[str],
+    states: Sequence[JobState],
     kind: str,
     change: Callable[[pa.Table], pa.Table],
 ) -> int:
     """Gives the number of rows that the change removed."""
     removed = 0
-    for job in jobs.recent(conn, collection_id, "ingest", states):
+    for job in jobs.recent(conn, collection_id, JobKind.INGEST, states):
         for name, table in staging.tables(conn, job.id, kind):
             if not (changed := change(table)).equals(table):
                 job_data.put(conn, job.id, name, staging.pack(changed))

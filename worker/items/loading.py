@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from dupwatch.db.bulk import stored_time
 from dupwatch.db.queries import collections, items, labels
+from dupwatch.db.records import Item
 from dupwatch.db.store import now
 from dupwatch.worker.clusters.repair import erase_unused_vectors, withdraw
 from dupwatch.worker.config.errors import Refused
@@ -33,7 +34,7 @@ class Incoming(NamedTuple):
     def text(self) -> str:
         return join_text(self.title, self.body)
 
-    def has_date_of(self, item: sa.Row) -> bool:
+    def has_date_of(self, item: Item) -> bool:
         return self.created_at is None or self.created_at.replace(tzinfo=UTC) == item.created_at
 
 
@@ -47,17 +48,15 @@ class Loader:
     Edits are costly and come last, so that an input whose ids clash is refused before any is made.
     """
 
-    def __init__(
-        self, conn: sa.Connection, settings: Settings, collection_id: int, source: str, claim: bool
-    ) -> None:
+    def __init__(self, conn: sa.Connection, settings: Settings, collection_id: int, source: str, claim: bool) -> None:
         self.conn, self.settings, self.collection_id = conn, settings, collection_id
         self.source, self.claim = source, claim
-        self.counts = {"added": 0, "updated": 0, "unchanged": 0}
+        self.added = self.updated = self.unchanged = 0
         self._arrival = stored_time(conn, now(conn))
         self._was_empty = not items.keys_changed(conn, collection_id, after=0, limit=1)
         self._has_labels = bool(labels.newest(conn, collection_id))
         self._differing: set[str] = set()
-        self._sampled_changes: list[tuple[sa.Row, Incoming, int]] = []  # Each stands for so many.
+        self._sampled_changes: list[tuple[Item, Incoming, int]] = []  # Each stands for so many.
 
     def add_new(self, table: pa.Table) -> None:
         """Also notes the rows that differ from their stored item."""
@@ -78,15 +77,15 @@ class Loader:
         self._differing.update(row.id for row in differing)
         stride = 1 + len(differing) // _CHANGES_COMPARED
         self._sampled_changes += [(stored[row.id], row, stride) for row in differing[::stride]]
-        self.counts["added"] += len(new)
-        self.counts["updated"] += len(differing)
-        self.counts["unchanged"] += len(stored) - len(differing)
+        self.added += len(new)
+        self.updated += len(differing)
+        self.unchanged += len(stored) - len(differing)
 
     def refuse_clashing_ids(self, at_least_shared: int = 0) -> None:
         """Two files that each count from 1 are two sets of items, not one and its edits."""
-        shared = max(self.counts["updated"] + self.counts["unchanged"], at_least_shared)
+        shared = max(self.updated + self.unchanged, at_least_shared)
         least = max(FEWEST_CLASHES, shared // 2 + 1)
-        if self.counts["updated"] < least:
+        if self.updated < least:
             return
         from dupwatch.models.text.edits import are_unrelated
 
@@ -113,7 +112,7 @@ class Loader:
         # Only now, since a text that one item gave up may have gone to another.
         erase_unused_vectors(self.conn, self.settings, self.collection_id, replaced_keys)
 
-    def _stored(self, rows: list[Incoming]) -> dict[str, sa.Row]:
+    def _stored(self, rows: list[Incoming]) -> dict[str, Item]:
         found = items.by_external_ids(self.conn, self.collection_id, [row.id for row in rows])
         return {item.external_id: item for item in found}
 
@@ -137,9 +136,7 @@ class Loader:
     def _update(self, rows: list[Incoming]) -> list[int]:
         """Gives the keys of the texts that were replaced."""
         stored = self._stored(rows)
-        revision = collections.note_change(
-            self.conn, self.collection_id, (item.text_key for item in stored.values())
-        )
+        revision = collections.note_change(self.conn, self.collection_id, (item.text_key for item in stored.values()))
         changes, rewritten = [], []
         for row in rows:
             item, key = stored[row.id], text_key(row.scope, row.text)

@@ -28,9 +28,7 @@ _SAMPLE_PER_BATCH = 64
 class InputSource:
     """The source of one staged input. It works under the collection's lock."""
 
-    def __init__(
-        self, conn: sa.Connection, collection_id: int, job_id: int, manifest: staging.Manifest
-    ) -> None:
+    def __init__(self, conn: sa.Connection, collection_id: int, job_id: int, manifest: staging.Manifest) -> None:
         self._conn, self._collection_id, self._job_id = conn, collection_id, job_id
         self._manifest = manifest
         self.name = self._id_seed = manifest.source
@@ -100,9 +98,7 @@ class InputSource:
         sizes = items.source_sizes(self._conn, self._collection_id)
         if name in sizes:
             if (others := self._listings(name, here=False)) and 0 < self._repeats(name)[0] <= sizes[name] / 2:
-                raise _in_doubt(
-                    f"the file of the same name in {others[0].folder}", name, "--source with another name"
-                )
+                raise _in_doubt(f"the file of the same name in {others[0].folder}", name, "--source with another name")
             return name
         earlier = next((other for other in reversed(sizes) if _family(other) == _family(name)), None)
         if earlier is None:

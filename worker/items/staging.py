@@ -12,6 +12,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from dupwatch.db.ledger import job_data
+from dupwatch.db.states import JobKind
 from dupwatch.db.store import Store
 from dupwatch.worker.config.options import LoadOptions
 from dupwatch.worker.engine.submit import submit_in_slot
@@ -99,7 +100,7 @@ def submit_ingest(
     """Read the input here and record the job that loads it. Gives None if a job has had that slot."""
     params = {"source": stream.source, **asdict(loading)}
     with spooled(stream, partial) as files, store.write() as conn:
-        job_id = submit_in_slot(conn, collection, "ingest", params, by, slot)
+        job_id = submit_in_slot(conn, collection, JobKind.INGEST, params, by, slot)
         if job_id is not None:
             stage(conn, job_id, files)
         return job_id

@@ -8,15 +8,18 @@ import sqlalchemy as sa
 
 from dupwatch.db.ledger import job_data
 from dupwatch.db.queries import collections, items, sources
+from dupwatch.db.states import GIVEN_UP
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.options import PASSWORD_PREFIX, LoadOptions, ReadOptions
+from dupwatch.worker.engine.messages import DedupParams, IngestResult
 from dupwatch.worker.engine.step import Step
 from dupwatch.worker.engine.submit import trigger
 from dupwatch.worker.items import staging
-from dupwatch.worker.items.deleting import GIVEN_UP, remove_items, remove_staged
+from dupwatch.worker.items.deleting import remove_items, remove_staged
 from dupwatch.worker.items.loading import FEWEST_CLASHES, Loader
 from dupwatch.worker.items.sources import InputSource, sample_of
-from dupwatch.worker.readers.items import ItemStream, read_items, read_sql_items
+from dupwatch.worker.readers.items import ItemStream, read_items
+from dupwatch.worker.readers.sql import read_sql_items, sql_source_name
 
 CAUSES_REPORTED = 5
 
@@ -34,9 +37,7 @@ def read(step: Step) -> None:
 
 
 def load(step: Step) -> None:
-    options = LoadOptions(
-        **{field.name: step.job.params.get(field.name, False) for field in fields(LoadOptions)}
-    )
+    options = LoadOptions(**{field.name: step.job.params.get(field.name, False) for field in fields(LoadOptions)})
     with step.finish() as conn:
         collections.lock(conn, step.collection_id)
         manifest = staging.manifest(conn, step.job.id)
@@ -62,19 +63,20 @@ def load(step: Step) -> None:
         loader.apply_edits(source.tables())
 
         causes, rejected_ids = _keep_rejects(conn, step, source.name)
-        result: dict[str, Any] = {
-            "source": source.name,
-            "columns": manifest.columns,
-            **loader.counts,
-            "deleted": 0,
-        }
-        result |= {"rejected": causes.total(), "causes": dict(causes.most_common(CAUSES_REPORTED))}
+        result = IngestResult(
+            source=source.name,
+            columns=manifest.columns,
+            added=loader.added,
+            updated=loader.updated,
+            unchanged=loader.unchanged,
+            deleted=0,
+            rejected=causes.total(),
+            causes=dict(causes.most_common(CAUSES_REPORTED)),
+        )
         # A rejected row's made id is not made anew, and so names no stored item.
         nameless = None in rejected_ids or (source.remakes_ids and any(rejected_ids))
         if options.snapshot and nameless:
-            result["warning"] = (
-                "Nothing was deleted: a rejected row has no readable id, so it may be any item."
-            )
+            result["warning"] = "Nothing was deleted: a rejected row has no readable id, so it may be any item."
         elif options.snapshot:
             absent -= rejected_ids
             if not options.force:
@@ -86,7 +88,7 @@ def load(step: Step) -> None:
         if manifest.watermark is not None:
             sources.set_watermark(conn, step.collection_id, source.name, manifest.watermark)
         if options.then_dedup:
-            result["dedup_job_id"] = trigger(conn, step.job.collection, "dedup", {}, step.job.requested_by)
+            result["dedup_job_id"] = trigger(conn, step.job.collection, "dedup", DedupParams(), step.job.requested_by)
         step.conclude(conn, result)
 
 
@@ -94,9 +96,9 @@ def _refuse_clashing_ids(loader: Loader, manifest: staging.Manifest) -> None:
     """A record that a program sends is meant to replace its item. A query's unread rows are unchanged."""
     if not manifest.partial:
         loader.refuse_clashing_ids()
-    elif manifest.watermark is not None and loader.counts["updated"] >= FEWEST_CLASHES:
+    elif manifest.watermark is not None and loader.updated >= FEWEST_CLASHES:
         sizes = items.source_sizes(loader.conn, loader.collection_id)
-        loader.refuse_clashing_ids(sizes.get(loader.source, 0) - loader.counts["added"])
+        loader.refuse_clashing_ids(sizes.get(loader.source, 0) - loader.added)
 
 
 def _open_input(step: Step) -> ItemStream:
@@ -108,7 +110,6 @@ def _open_input(step: Step) -> ItemStream:
         raise Refused("this job's input is no longer kept: ingest it again")
     if step.settings.broker_url is not None and not options.password_variable.startswith(PASSWORD_PREFIX):
         raise Refused(f"a worker reads a source's password only from a variable named {PASSWORD_PREFIX}...")
-    from dupwatch.worker.readers.sql import sql_source_name
 
     source = options.source or sql_source_name(params["url"], params["query"])
     with step.store.read() as conn:
@@ -122,9 +123,7 @@ def _keep_rejects(conn: sa.Connection, step: Step, source: str) -> tuple[Counter
     causes: Counter[str] = Counter()
     rejected_ids: set[str | None] = set()
     for _, table in staging.tables(conn, step.job.id, staging.REJECTED):
-        lines, ids, reasons, excerpts = (
-            table[name].to_pylist() for name in ("line", "id", "cause", "excerpt")
-        )
+        lines, ids, reasons, excerpts = (table[name].to_pylist() for name in ("line", "id", "cause", "excerpt"))
         sources.clear_rejects(conn, step.collection_id, source, set(ids) - rejected_ids - {None})
         nameless = {excerpt for item, excerpt in zip(ids, excerpts, strict=True) if item is None}
         sources.clear_repeated_rejects(conn, step.collection_id, source, step.job.id, nameless)
@@ -145,8 +144,6 @@ def _refuse_deleting_most(source: str, absent: int, owned: int) -> None:
 
 
 def _delete(conn: sa.Connection, step: Step, absent: set[str]) -> int:
-    remove_items(
-        conn, step.settings, step.collection_id, items.by_external_ids(conn, step.collection_id, absent)
-    )
+    remove_items(conn, step.settings, step.collection_id, items.by_external_ids(conn, step.collection_id, absent))
     remove_staged(conn, step.collection_id, absent, GIVEN_UP)
     return len(absent)

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 
 from dupwatch.db.queries import collections, items, labels
 from dupwatch.db.queries import verdicts as stored_verdicts
+from dupwatch.db.records import Item, Label
+from dupwatch.db.states import REVIEWED, Origin
 from dupwatch.worker.clusters import verdicts
-from dupwatch.worker.labels.origins import ORIGINS, REVIEWED
 from dupwatch.worker.vectors.keys import hash_of_item, hash_of_key, join_text, scope_key, text_hash
 
 _MOST_LOOKUPS = 500_000  # Beyond this, reading all items is quicker.
@@ -19,7 +20,7 @@ _MOST_LOOKUPS = 500_000  # Beyond this, reading all items is quicker.
 type Judgement = tuple[str, str, bool]  # Two texts or two item ids, and whether they are duplicates.
 
 
-class Label(NamedTuple):
+class NewLabel(NamedTuple):
     left_hash: int
     right_hash: int
     left_item: str | None
@@ -46,16 +47,11 @@ class Tally:
 
 
 def label_texts(
-    conn: sa.Connection,
-    collection_id: int,
-    pairs: Iterable[Judgement],
-    origin: str,
-    by: str,
-    complete: bool = False,
+    conn: sa.Connection, collection_id: int, pairs: Iterable[Judgement], origin: Origin, by: str, complete: bool = False
 ) -> Tally:
     """A pair also binds if both of its texts are stored items of one scope."""
     tally, hash_of = Tally(), cache(text_hash)
-    given = [Label(hash_of(one), hash_of(other), None, None, one, other, same) for one, other, same in pairs]
+    given = [NewLabel(hash_of(one), hash_of(other), None, None, one, other, same) for one, other, same in pairs]
     settled = _vote(given, [label[:2] for label in given], tally)
     standing = _store(conn, collection_id, settled, origin, by, complete, tally)
     _bind(conn, collection_id, _items_with_texts(conn, collection_id, standing), tally)
@@ -63,12 +59,7 @@ def label_texts(
 
 
 def label_items(
-    conn: sa.Connection,
-    collection_id: int,
-    pairs: Sequence[Judgement],
-    origin: str,
-    by: str,
-    complete: bool = False,
+    conn: sa.Connection, collection_id: int, pairs: Sequence[Judgement], origin: Origin, by: str, complete: bool = False
 ) -> Tally:
     """Pairs of the user's ids. Items of different scopes teach the model, but never match."""
     collections.lock(conn, collection_id)
@@ -82,7 +73,7 @@ def label_items(
     tally = Tally(unusable=len(pairs) - len(given), unknown_ids=sorted(ids - stored.keys()))
     settled = _vote(given, [label[2:4] for label in given], tally)
     standing = _store(conn, collection_id, settled, origin, by, complete, tally)
-    judged = ((stored[label.left_item], stored[label.right_item], label.is_duplicate) for label in standing)
+    judged = ((stored[str(label.left_item)], stored[str(label.right_item)], label.is_duplicate) for label in standing)
     bound = [(one.id, other.id, same) for one, other, same in judged if one.scope == other.scope]
     _bind(conn, collection_id, bound, tally)
     return tally
@@ -109,9 +100,7 @@ def withdraw(conn: sa.Connection, collection_id: int, one_id: str, other_id: str
 def restore_verdicts(conn: sa.Connection, collection_id: int, arrived: dict[str, int]) -> None:
     """A verdict goes when its item loses the text, and comes back with it. `arrived` has hashes by id."""
     found = labels.touching(conn, collection_id, set(arrived.values()))
-    sides = [
-        side for row in found for side in ((row.left_hash, row.left_item), (row.right_hash, row.right_item))
-    ]
+    sides = [side for row in found for side in ((row.left_hash, row.left_item), (row.right_hash, row.right_item))]
     returned = labels.once_stored(conn, collection_id, dict(sides)) | {text for text, item in sides if item}
     ids = [item for item, text in arrived.items() if text in returned]
     by_hash = defaultdict(list)
@@ -136,10 +125,7 @@ def restore_verdicts(conn: sa.Connection, collection_id: int, arrived: dict[str,
         """The item that was judged if it has the text, or else the oldest that has it."""
         return copies[key].get(named or "") or next(iter(copies[key].values()), None)
 
-    standing = {
-        (row.item_id, row.other_id)
-        for row in stored_verdicts.of_items(conn, {item.id for item, *_ in wanted})
-    }
+    standing = {(row.item_id, row.other_id) for row in stored_verdicts.of_items(conn, {item.id for item, *_ in wanted})}
     restored = [
         (item.id, other, row.is_duplicate)
         for item, other_key, own_id, other_id, row in wanted
@@ -151,9 +137,7 @@ def restore_verdicts(conn: sa.Connection, collection_id: int, arrived: dict[str,
         verdicts.bind(conn, collection_id, restored)
 
 
-def stored_copies(
-    conn: sa.Connection, collection_id: int, hashes: Collection[int]
-) -> dict[int, dict[str, int]]:
+def stored_copies(conn: sa.Connection, collection_id: int, hashes: Collection[int]) -> dict[int, dict[str, int]]:
     """For each of these texts that is stored, the row id of its oldest item in each scope."""
     scope_keys = [scope_key(scope) for scope in items.scopes(conn, collection_id)]
     few = len(scope_keys) * len(hashes) <= _MOST_LOOKUPS
@@ -165,12 +149,12 @@ def stored_copies(
     return dict(copies)
 
 
-def _of_items(one: sa.Row, other: sa.Row, same: bool) -> Label:
+def _of_items(one: Item, other: Item, same: bool) -> NewLabel:
     texts = join_text(one.title, one.body), join_text(other.title, other.body)
-    return Label(hash_of_item(one), hash_of_item(other), one.external_id, other.external_id, *texts, same)
+    return NewLabel(hash_of_item(one), hash_of_item(other), one.external_id, other.external_id, *texts, same)
 
 
-def _vote(given: list[Label], sides: list[tuple[Any, ...]], tally: Tally) -> list[Label]:
+def _vote(given: list[NewLabel], sides: list[tuple[Any, ...]], tally: Tally) -> list[NewLabel]:
     """One label for each pair of sides: the majority's, and none on a tie."""
     first: dict[tuple[Any, ...], int] = {}
     again: dict[int, list[int]] = defaultdict(list)
@@ -189,28 +173,27 @@ def _vote(given: list[Label], sides: list[tuple[Any, ...]], tally: Tally) -> lis
     return [_in_order(given[place]) for place in sorted(winners)]
 
 
-def _in_order(label: Label) -> Label:
+def _in_order(label: NewLabel) -> NewLabel:
     if label.left_hash <= label.right_hash:
         return label
-    return Label(label[1], label[0], label[3], label[2], label[5], label[4], label.is_duplicate)
+    return NewLabel(label[1], label[0], label[3], label[2], label[5], label[4], label.is_duplicate)
 
 
 def _store(
     conn: sa.Connection,
     collection_id: int,
-    given: list[Label],
-    origin: str,
+    given: list[NewLabel],
+    origin: Origin,
     by: str,
     complete: bool,
     tally: Tally,
-) -> list[Label]:
+) -> list[NewLabel]:
     """Write the labels that are news. Gives all that were not overruled."""
-    if origin not in ORIGINS:
-        raise ValueError(f"a label's origin must be one of {ORIGINS}")
+    origin = Origin(origin)
     collections.lock(conn, collection_id)
     found = labels.starting_with(conn, collection_id, {label.left_hash for label in given})
     earlier = {(row.left_hash, row.right_hash): row for row in found}
-    fresh: dict[tuple[int, int], Label] = {}
+    fresh: dict[tuple[int, int], NewLabel] = {}
     standing = []
     for label in given:
         old = earlier.get(pair := label[:2])
@@ -223,9 +206,7 @@ def _store(
         elif old is None:
             tally.added += 1
             fresh[pair] = label
-        elif old.is_duplicate != label.is_duplicate or (
-            complete and not old.complete and old.origin not in REVIEWED
-        ):
+        elif old.is_duplicate != label.is_duplicate or (complete and not old.complete and old.origin not in REVIEWED):
             tally.changed += 1
             fresh[pair] = label
         else:
@@ -235,16 +216,14 @@ def _store(
     return standing
 
 
-def _stands(old: sa.Row, new: Label, origin: str, by: str) -> bool:
+def _stands(old: Label, new: NewLabel, origin: Origin, by: str) -> bool:
     """A reviewer's verdict yields to no file and no other reviewer, unless theirs is on other items."""
     if old.origin not in REVIEWED or (origin in REVIEWED and old.labelled_by == by):
         return False
     return new.left_item is None or old.left_item is None or {old.left_item, old.right_item} == set(new[2:4])
 
 
-def _items_with_texts(
-    conn: sa.Connection, collection_id: int, given: list[Label]
-) -> list[tuple[int, int, bool]]:
+def _items_with_texts(conn: sa.Connection, collection_id: int, given: list[NewLabel]) -> list[tuple[int, int, bool]]:
     copies = stored_copies(conn, collection_id, {text for label in given for text in label[:2]})
     return [
         (item, copies[label.right_hash][scope], label.is_duplicate)

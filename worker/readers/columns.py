@@ -38,9 +38,9 @@ TEXT_PAIRS = [
     for stem in ("question", "text", "sentence", "title", "q")
     for first, second in ("12", "ab", ("left", "right"))
 ] + [("lefttext", "righttext"), ("left", "right")]
-ID_PAIRS = [
-    (stem + first, stem + second) for stem in ("qid", "id", "itemid") for first, second in ("12", "ab")
-] + [("leftid", "rightid")]
+ID_PAIRS = [(stem + first, stem + second) for stem in ("qid", "id", "itemid") for first, second in ("12", "ab")] + [
+    ("leftid", "rightid")
+]
 DUPLICATE_OF = _names("duplicateof duplicateofid duplicateid dupeof dupof")
 LABELS = (_names("isduplicate isdup"), _names("label duplicate same match verdict correct confirmed"))
 PAIR_SIDES = frozenset(name for pair in TEXT_PAIRS + ID_PAIRS for name in pair)
@@ -67,9 +67,7 @@ class PairColumns:
 def known_names(options: ReadOptions) -> frozenset[str]:
     """The names by which a header row is told from the rows around it."""
     named = (options.id_column, options.scope_column, options.created_column, options.label_column)
-    return KNOWN | {
-        plain(name) for name in (*named, options.duplicate_of_column, *options.text_columns) if name
-    }
+    return KNOWN | {plain(name) for name in (*named, options.duplicate_of_column, *options.text_columns) if name}
 
 
 def item_columns(names: Sequence[str], options: ReadOptions) -> ItemColumns:

@@ -11,20 +11,7 @@ from dupwatch.worker.config.options import DATE_ORDERS
 from dupwatch.worker.readers.table import Row, Unreadable
 from dupwatch.worker.readers.values import BadValue, as_text
 
-NO_DATE = {
-    "",
-    "-",
-    "na",
-    "n/a",
-    "nan",
-    "nat",
-    "none",
-    "null",
-    "\\n",
-    "0",
-    "0000-00-00",
-    "0000-00-00 00:00:00",
-}
+NO_DATE = {"", "-", "na", "n/a", "nan", "nat", "none", "null", "\\n", "0", "0000-00-00", "0000-00-00 00:00:00"}
 NUMBER = re.compile(r"\d+(\.\d+)?")
 YEAR_LAST = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b")
 YEAR_FIRST = re.compile(r"^(\d{4})[./年년] ?(\d\d?)[./月월] ?(\d\d?)[.日일]?")

@@ -47,9 +47,7 @@ class ItemStream:
     watermark: Any = None
     partial = False  # true if rows that did not change are left out: then absent does not mean deleted
 
-    def __init__(
-        self, table: Table, options: ReadOptions, default_source: str, whole: Table | None = None
-    ) -> None:
+    def __init__(self, table: Table, options: ReadOptions, default_source: str, whole: Table | None = None) -> None:
         """If `table` is only a part of the source, `whole` settles the order of day and month."""
         self._whole = whole or table
         self.default_source, self.named = default_source, bool(options.source)
@@ -80,8 +78,7 @@ class ItemStream:
         chosen = self._chosen
         wanted = [*chosen.texts, *(c for c in (chosen.id, chosen.scope, chosen.created) if c is not None)]
         id_at, scope_at, created_at = (
-            None if column is None else wanted.index(column)
-            for column in (chosen.id, chosen.scope, chosen.created)
+            None if column is None else wanted.index(column) for column in (chosen.id, chosen.scope, chosen.created)
         )
         text_count = len(chosen.texts)
         dates = DateColumn(self._options.date_order, lambda: self._whole.rows(wanted[-1:]))
@@ -131,15 +128,6 @@ def read_items(path: str, options: ReadOptions) -> ItemStream:
 
 def items_from_records(records: Sequence[dict[str, Any]], options: ReadOptions) -> ItemStream:
     return ItemStream(record_table(lambda: enumerate(records, 1)), options, "celery")
-
-
-def read_sql_items(
-    url: str, query: str, options: ReadOptions, updated_column: str | None = None, watermark: Any = None
-) -> ItemStream:
-    """`watermark` is the stream's attribute of that name from the last read that was loaded."""
-    from dupwatch.worker.readers.sql import sql_items
-
-    return sql_items(url, query, options, updated_column, watermark)
 
 
 def _body(cells: Sequence[Any]) -> str | None:

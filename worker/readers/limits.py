@@ -23,6 +23,4 @@ def check_unpacked(packed: int, unpacked: int) -> None:
 
 
 def row_too_long(line: int) -> Refused:
-    return Refused(
-        f"the row at line {line} is over the limit of {ROW_CHARACTERS:,} characters. Is a quote left open?"
-    )
+    return Refused(f"the row at line {line} is over the limit of {ROW_CHARACTERS:,} characters. Is a quote left open?")

@@ -20,13 +20,9 @@ class PairStream:
     """Gives batches whose `items` are pairs. Unlabelled, every row comes through or the file is refused."""
 
     def __init__(self, table: Table, options: ReadOptions, labelled: bool) -> None:
-        chosen = (
-            pair_columns(table.names, options, labelled) if table.names else PairColumns("texts", 0, 0, None)
-        )
+        chosen = pair_columns(table.names, options, labelled) if table.names else PairColumns("texts", 0, 0, None)
         self.kind = chosen.kind
-        self._wanted = [
-            at for at in (chosen.left, chosen.right, chosen.label) if table.names and at is not None
-        ]
+        self._wanted = [at for at in (chosen.left, chosen.right, chosen.label) if table.names and at is not None]
         self._table = table
         self._labelled = labelled
 

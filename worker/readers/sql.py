@@ -22,9 +22,10 @@ def sql_source_name(url: str, query: str) -> str:
     return f"sql-{_digest(url, query.split())[:8]}"
 
 
-def sql_items(
-    url: str, query: str, options: ReadOptions, updated_column: str | None, watermark: Any
+def read_sql_items(
+    url: str, query: str, options: ReadOptions, updated_column: str | None = None, watermark: Any = None
 ) -> ItemStream:
+    """`watermark` is the stream's attribute of that name from the last read that was loaded."""
     check_source_url(url, options)
     with _refusing():
         source = ForeignQuery(url, os.environ.get(options.password_variable), query)
@@ -40,9 +41,7 @@ def sql_items(
         if chosen.id is None:
             raise Refused("--updated-column needs an id column, to tell which item was updated.")
         # What was read with another query or other columns does not count as read.
-        reading = _digest(url, query.split(), names, stamp, chosen, options.date_order) + (
-            options.id_prefix or ""
-        )
+        reading = _digest(url, query.split(), names, stamp, chosen, options.date_order) + (options.id_prefix or "")
         if isinstance(watermark, dict) and watermark.get("reading") == reading:
             known = watermark["checksums"].split()
         # The stamps come before the rows: what changes in between is then read again next time.
@@ -53,11 +52,7 @@ def sql_items(
     def rows(columns: Sequence[int], every: bool = False) -> Iterator[Row]:
         wanted = [names[column] for column in columns]
         with _refusing():
-            read = (
-                source.rows_stamped(wanted, stamp, spans)
-                if stamp and known and not every
-                else source.rows(wanted)
-            )
+            read = source.rows_stamped(wanted, stamp, spans) if stamp and known and not every else source.rows(wanted)
             yield from enumerate(read, 1)
 
     whole = Table(names, partial(rows, every=True))

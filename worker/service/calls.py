@@ -3,38 +3,36 @@
 import uuid
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
+from dupwatch.db.states import JobKind
 from dupwatch.db.store import Store
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.logs import log
 from dupwatch.worker.config.schedules import Input
 from dupwatch.worker.config.settings import Settings, faults_of
+from dupwatch.worker.engine.messages import DedupParams, RetrainParams
 from dupwatch.worker.engine.refusals import refusal_recorded
 from dupwatch.worker.engine.submit import submit_in_slot
 
 BY = "celery"
 
 
-class Call(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    def job_params(self) -> dict[str, Any]:
-        return self.model_dump()
-
-
-class DedupCall(Call):
+class DedupCall(BaseModel, extra="forbid"):
     full: bool = False
 
+    def job_params(self) -> DedupParams:
+        return DedupParams(**self.model_dump())
 
-class RetrainCall(Call):
+
+class RetrainCall(BaseModel, extra="forbid"):
     model: str | None = None
     encoder: str | None = None
     budget: float | None = None
     then_dedup: bool = False
 
-    def job_params(self) -> dict[str, Any]:
-        return self.model_dump() | {"automatic": False}
+    def job_params(self) -> RetrainParams:
+        return RetrainParams(**self.model_dump())
 
 
 class IngestCall(Input):
@@ -44,7 +42,11 @@ class IngestCall(Input):
         return super()._choices() | {"records": self.records}
 
 
-CALLS: dict[str, type[Call | IngestCall]] = {"ingest": IngestCall, "dedup": DedupCall, "retrain": RetrainCall}
+CALLS: dict[str, type[IngestCall | DedupCall | RetrainCall]] = {
+    JobKind.INGEST: IngestCall,
+    JobKind.DEDUP: DedupCall,
+    JobKind.RETRAIN: RetrainCall,
+}
 
 
 def submit_call(

@@ -3,9 +3,8 @@
 from datetime import timedelta
 from typing import Any
 
-import sqlalchemy as sa
-
 from dupwatch.db.ledger import jobs
+from dupwatch.db.records import Job
 from dupwatch.db.store import Store
 from dupwatch.worker.config.logs import log
 from dupwatch.worker.config.settings import Settings
@@ -39,7 +38,7 @@ def announce(settings: Settings, store: Store) -> str | None:
             jobs.mark_announced(conn, job)
 
 
-def _event(job: sa.Row) -> dict[str, Any]:
+def _event(job: Job) -> dict[str, Any]:
     return {
         "text": f"dupwatch: {job.kind} job {job.id} of {job.collection}: {job.state}",
         "job_id": job.id,
@@ -47,7 +46,7 @@ def _event(job: sa.Row) -> dict[str, Any]:
         "kind": job.kind,
         "state": job.state,
         "requested_by": job.requested_by,
-        "finished_at": job.finished_at.isoformat(),
+        "finished_at": job.finished_at and job.finished_at.isoformat(),
         "result": job.result,
         "error": job.error,
     }

@@ -17,9 +17,7 @@ from dupwatch.worker.vectors.segments import VECTORS, Segment, Segments
 def empty_lists(keys: np.ndarray) -> np.ndarray:
     """A neighbour list for each key. A place is empty while its similarity is NaN."""
     shape = (len(keys), LIST_LENGTH)
-    return records(
-        key=keys, neighbours=np.zeros(shape, np.int64), similarities=np.full(shape, np.nan, np.float16)
-    )
+    return records(key=keys, neighbours=np.zeros(shape, np.int64), similarities=np.full(shape, np.nan, np.float16))
 
 
 def read_lists(segments: Segments, chosen: Sequence[Segment], keys: np.ndarray) -> np.ndarray:
@@ -35,15 +33,11 @@ def read_links(segments: Segments, graph: Sequence[Segment], keys: np.ndarray) -
     segments.look_up(graph, keys, neighbours=neighbours, probabilities=probabilities)
     owners, places = np.nonzero(probabilities)
     return records(
-        key=keys[owners],
-        other=neighbours[owners, places],
-        probability=probabilities[owners, places].astype(np.float32),
+        key=keys[owners], other=neighbours[owners, places], probability=probabilities[owners, places].astype(np.float32)
     )
 
 
-def read_vectors(
-    segments: Segments, model: Model, keys: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def read_vectors(segments: Segments, model: Model, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Those of the sorted keys that have a vector, with their scopes and vectors."""
     scopes = np.zeros(len(keys), np.int64)
     vectors = np.zeros((len(keys), model.encoder.dimensions), np.int8)
@@ -75,9 +69,7 @@ def merge_lists(lists: np.ndarray, neighbours: np.ndarray, similarities: np.ndar
     lists["neighbours"] = np.take_along_axis(keys, best, axis=1) * ~np.isnan(lists["similarities"])
 
 
-def embed_texts(
-    model: Model, texts: dict[int, tuple[str, str]], runtime: Runtime
-) -> tuple[np.ndarray, np.ndarray]:
+def embed_texts(model: Model, texts: dict[int, tuple[str, str]], runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
     """From `items.scoped_texts` to rows as VECTORS has them, and each one's place in `vector_versions`."""
     vectors, versions = model.embed([text for _, text in texts.values()], runtime)
     scopes = np.fromiter((scope_key(scope) for scope, _ in texts.values()), np.int64)

@@ -9,6 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from dupwatch.db.queries import collections, segments
+from dupwatch.db.records import Segment
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.vectors.arrays import contains, from_bytes, key_set, locate, to_bytes
 from dupwatch.worker.vectors.cache import Cache
@@ -23,24 +24,18 @@ GRAPH = "graph"  # key, neighbours, similarities, probabilities
 SEGMENT_ROWS = 8192
 MOST_SMALL_SEGMENTS = 8
 
-Segment = sa.Row
-
 
 class Segments:
     """A collection's segments as one transaction sees them, with those that the job has staged."""
 
-    def __init__(
-        self, conn: sa.Connection, settings: Settings, collection_id: int, job_id: int | None = None
-    ) -> None:
+    def __init__(self, conn: sa.Connection, settings: Settings, collection_id: int, job_id: int | None = None) -> None:
         self.conn = conn
         self.collection_id = collection_id
         self.job_id = job_id
         self._cache = None
         # SQLite's file is as near as a cached copy would be.
         if conn.dialect.name != "sqlite":
-            self._cache = Cache(
-                settings.cache_folder / "segments" / collections.get(conn, collection_id).cache_key
-            )
+            self._cache = Cache(settings.cache_folder / "segments" / collections.get(conn, collection_id).cache_key)
 
     def of(self, kind: str, versions: Collection[str] | None = None) -> list[Segment]:
         return [
@@ -129,9 +124,7 @@ class Segments:
     def tidy_cache(self) -> None:
         """Drop cached copies of segments that are gone, as they may hold a deleted text's vector."""
         if self._cache is not None:
-            self._cache.keep_only(
-                {segment.stamp for segment in segments.every(self.conn, self.collection_id)}
-            )
+            self._cache.keep_only({segment.stamp for segment in segments.every(self.conn, self.collection_id)})
 
     def _keys(self, segment: Segment) -> np.ndarray:
         return np.frombuffer(segments.text_keys(self.conn, segment.id), np.int64)

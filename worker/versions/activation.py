@@ -1,18 +1,18 @@
 """What people do with versions: activate one, roll back, and see whether a retrain is due or under way."""
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from dupwatch.db.ledger import jobs
 from dupwatch.db.queries import collections, labels, registry
+from dupwatch.db.records import ModelVersion
+from dupwatch.db.states import UNFINISHED, JobKind, JobState, Origin
 from dupwatch.worker.config.errors import Refused
-from dupwatch.worker.labels.origins import ORIGINS
+from dupwatch.worker.engine.messages import RetrainParams
 
 _LARGEST_VERSION = 2**31 - 1
 
 
-def existing_version(conn: sa.Connection, collection_id: int, number: int | None) -> sa.Row:
+def existing_version(conn: sa.Connection, collection_id: int, number: int | None) -> ModelVersion:
     """That version, or else the active one."""
     found = registry.find(conn, collection_id, number) if abs(number or 0) <= _LARGEST_VERSION else None
     if found is None:
@@ -21,7 +21,7 @@ def existing_version(conn: sa.Connection, collection_id: int, number: int | None
     return found
 
 
-def activate(conn: sa.Connection, collection_id: int, number: int, by: str, rollback: bool = False) -> sa.Row:
+def activate(conn: sa.Connection, collection_id: int, number: int, by: str, rollback: bool = False) -> ModelVersion:
     """A person's choice stands: automatic retrains only register challengers until a person retrains."""
     collections.lock(conn, collection_id)
     version = existing_version(conn, collection_id, number)
@@ -32,7 +32,7 @@ def activate(conn: sa.Connection, collection_id: int, number: int, by: str, roll
     return version
 
 
-def rollback(conn: sa.Connection, collection_id: int, by: str) -> sa.Row:
+def rollback(conn: sa.Connection, collection_id: int, by: str) -> ModelVersion:
     """Undo the last activation. Doing so again goes further back."""
     collections.lock(conn, collection_id)
     trail: list[int] = []
@@ -43,16 +43,18 @@ def rollback(conn: sa.Connection, collection_id: int, by: str) -> sa.Row:
     return activate(conn, collection_id, trail[-2], by, rollback=True)
 
 
-def under_way(conn: sa.Connection, collection_id: int, params: dict[str, Any]) -> int | None:
+def under_way(conn: sa.Connection, collection_id: int, params: RetrainParams) -> int | None:
     """An unfinished retrain that makes the same model from the same labels."""
-    for job in jobs.recent(conn, collection_id, "retrain", jobs.UNFINISHED):
-        if job.params == params and not labels.count_since(conn, collection_id, ORIGINS, job.queued_at):
+    for job in jobs.recent(conn, collection_id, JobKind.RETRAIN, UNFINISHED):
+        if RetrainParams(**job.params) == params and not labels.count_since(
+            conn, collection_id, list(Origin), job.queued_at
+        ):
             return job.id
     return None
 
 
 def newest_label_seen(conn: sa.Connection, collection_id: int) -> int:
-    last = jobs.recent(conn, collection_id, "retrain", ["done"], limit=1)
+    last = jobs.recent(conn, collection_id, JobKind.RETRAIN, [JobState.DONE], limit=1)
     return last[0].result.get("newest_label", 0) if last else 0
 
 

@@ -8,6 +8,8 @@ from fastapi import APIRouter, Form, Query
 from fastapi.responses import Response
 
 from dupwatch.db.queries import collections, items, published
+from dupwatch.db.records import ClusterSummary, Item, PublishedPair
+from dupwatch.db.states import Origin
 from dupwatch.review import answers
 from dupwatch.review.cluster_index import MOST_FOUND
 from dupwatch.terminal import shorten
@@ -15,7 +17,6 @@ from dupwatch.web.differences import mark_differences
 from dupwatch.web.pages.review import SHOWN_CHARACTERS, ShownCandidate, after_verdicts
 from dupwatch.web.visits import WRITES, NotFound, PageNumber, RowId, TheVisit, Visit
 from dupwatch.worker.clusters import verdicts
-from dupwatch.worker.labels.origins import CLUSTER
 from dupwatch.worker.vectors.keys import join_text
 
 PAGE_SIZE = 25
@@ -103,7 +104,7 @@ def _within(page: int, rows: int) -> tuple[int, int]:
     return min(page, pages), pages
 
 
-def _existing(conn: sa.Connection, visit: Visit, cluster_id: int) -> sa.Row:
+def _existing(conn: sa.Connection, visit: Visit, cluster_id: int) -> ClusterSummary:
     found = published.cluster_summaries(conn, visit.collection.id, [cluster_id])
     if not found:
         raise NotFound(f"there is no cluster {cluster_id}. It may have been merged or dissolved.")
@@ -116,19 +117,16 @@ def _back_to(visit: Visit, cluster_id: int) -> Response:
     return visit.go_to(f"/clusters/{cluster_id}" if remains else "/clusters")
 
 
-def _membership(cluster: sa.Row) -> str:
+def _membership(cluster: ClusterSummary) -> str:
     return f"{cluster.canonical_id}:{cluster.flagged}:{cluster.id_sum}"
 
 
-def _member(flag: sa.Row, item: sa.Row, canonical: sa.Row) -> dict[str, Any]:
-    texts = (
-        shorten(join_text(row.title, row.body)[:SHOWN_CHARACTERS], MEMBER_CHARACTERS)
-        for row in (canonical, item)
-    )
+def _member(flag: PublishedPair, item: Item, canonical: Item) -> dict[str, Any]:
+    texts = (shorten(join_text(row.title, row.body)[:SHOWN_CHARACTERS], MEMBER_CHARACTERS) for row in (canonical, item))
     _, parts = mark_differences(*texts)
     return {
         "flag": flag,
         "item": item,
         "parts": parts,
-        "card": answers.candidate_of(item, canonical, CLUSTER, flag),
+        "candidate": answers.candidate_of(item, canonical, Origin.CLUSTER, flag),
     }

@@ -30,7 +30,5 @@ def sign_in(
     # Only a path on this server: "//host" and "/\\host" lead to another.
     response = RedirectResponse(then if re.match(r"/[a-z?]", then) else "/", 303)
     over_https = request.headers.get("origin", "").startswith("https:")
-    response.set_cookie(
-        PASS_COOKIE, new_pass(expected), PASS_SECONDS, httponly=True, samesite="lax", secure=over_https
-    )
+    response.set_cookie(PASS_COOKIE, new_pass(expected), PASS_SECONDS, httponly=True, samesite="lax", secure=over_https)
     return response

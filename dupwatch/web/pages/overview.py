@@ -31,10 +31,8 @@ def show(visit: TheVisit) -> Response:
             "overview.html",
             totals=totals,
             runs=runs,
-            candidate_recall=next(
-                (run.candidate_recall for run in runs if run.candidate_recall is not None), None
-            ),
-            audit=audits(conn, collection.id).get(collection.published_version),
+            candidate_recall=next((run.candidate_recall for run in runs if run.candidate_recall is not None), None),
+            audit=audits(conn, collection.id).get(collection.published_version or 0),
             problems=problems(conn, visit.site.settings, collection.name),
             jobs=latest_jobs(conn, collection.id, None, LISTED_JOBS),
         )

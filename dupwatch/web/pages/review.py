@@ -8,13 +8,13 @@ from pydantic import BaseModel, Field
 
 from dupwatch.db.ledger import jobs
 from dupwatch.db.queries import collections
+from dupwatch.db.states import UNFINISHED, JobKind, Origin
 from dupwatch.review import answers
 from dupwatch.review.pool import Candidate, Pair
 from dupwatch.review.queue import Question
 from dupwatch.web.differences import mark_differences
 from dupwatch.web.dispatch import queue_retrain
 from dupwatch.web.visits import WRITES, RowId, TheVisit, Version, Visit
-from dupwatch.worker.labels import origins
 from dupwatch.worker.vectors.keys import join_text
 
 SHOWN_CHARACTERS = 10_000
@@ -24,11 +24,11 @@ router = APIRouter()
 
 
 class ShownCandidate(BaseModel):
-    """A form carries its card, so that an answer outlasts a restart."""
+    """A form carries its candidate, so that an answer outlasts a restart."""
 
     item_id: RowId
     other_id: RowId
-    origin: origins.Reviewed
+    origin: Literal[Origin.AUDIT, Origin.UNCERTAIN, Origin.CLUSTER]
     texts: int
     probability: float = Field(ge=0, le=1)
     model_version: Version
@@ -60,7 +60,7 @@ def show(visit: TheVisit) -> Response:
             skips_in_a_row=skips_in_a_row,
             new_verdicts=answers.verdicts_since_retrain(conn, collection_id),
             retrain_after=visit.site.settings.server.retrain_after,
-            retraining=jobs.recent(conn, collection_id, "retrain", jobs.UNFINISHED, limit=1),
+            retraining=jobs.recent(conn, collection_id, JobKind.RETRAIN, UNFINISHED, limit=1),
         )
 
 
@@ -91,7 +91,7 @@ def undo(visit: TheVisit, review_id: Annotated[RowId | None, Form()] = None) -> 
         return visit.go_to("/review")
     with visit.site.store.write() as conn:
         candidate = answers.undo(conn, visit.collection.id, visit.reviewer, review_id)
-    if candidate is not None and candidate.origin != origins.CLUSTER:
+    if candidate is not None and candidate.origin != Origin.CLUSTER:
         visit.cache.queue.ask_again(visit.reviewer, candidate)
     return visit.go_to("/review")
 

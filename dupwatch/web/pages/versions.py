@@ -6,17 +6,17 @@ from fastapi import APIRouter, Form
 from fastapi.responses import HTMLResponse, Response
 
 from dupwatch.db.queries import labels, registry
+from dupwatch.db.states import JobKind
 from dupwatch.models.scorers.registry import TRAINED
 from dupwatch.review.audit import audits
 from dupwatch.web.dispatch import queue_dedup, queue_retrain
 from dupwatch.web.visits import WRITES, NotFound, TheVisit, Version
 from dupwatch.worker.engine.reports import latest_jobs
+from dupwatch.worker.versions import activation
 
 LISTED_JOBS = 3
 # A report is one file with its styles and pictures inside. It may run nothing and fetch nothing.
-REPORT_POLICY = (
-    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; sandbox"
-)
+REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; sandbox"
 
 router = APIRouter()
 
@@ -31,8 +31,8 @@ def show(visit: TheVisit) -> Response:
             audits=audits(conn, collection_id),
             labels=labels.count(conn, collection_id),
             kinds=list(TRAINED),
-            jobs=latest_jobs(conn, collection_id, "retrain", LISTED_JOBS),
-            busy=any(job["progress"] for job in latest_jobs(conn, collection_id, "dedup", 1)),
+            jobs=latest_jobs(conn, collection_id, JobKind.RETRAIN, LISTED_JOBS),
+            busy=any(job["progress"] for job in latest_jobs(conn, collection_id, JobKind.DEDUP, 1)),
         )
 
 
@@ -44,9 +44,7 @@ def report(visit: TheVisit, version: Version) -> Response:
         row = registry.find(conn, visit.collection.id, version)
     if row is None:
         raise NotFound(f"there is no version {version}.")
-    return HTMLResponse(
-        render_report(visit.site.store, row), headers={"content-security-policy": REPORT_POLICY}
-    )
+    return HTMLResponse(render_report(visit.site.store, row), headers={"content-security-policy": REPORT_POLICY})
 
 
 @router.post("/models/retrain", dependencies=WRITES)
@@ -60,8 +58,6 @@ def retrain(visit: TheVisit, model: Annotated[str, Form()] = "") -> Response:
 @router.post("/models/activate", dependencies=WRITES)
 def activate(visit: TheVisit, version: Annotated[Version | None, Form()] = None) -> Response:
     """With no version, it rolls back."""
-    from dupwatch.worker.versions import activation
-
     with visit.site.store.write() as conn:
         if version is None:
             activation.rollback(conn, visit.collection.id, visit.reviewer)

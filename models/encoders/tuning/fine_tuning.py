@@ -84,9 +84,7 @@ def _validator(texts: Sequence[str], stopping: LabelledPairs, runtime: Runtime) 
         vectors = quantise(encoder.encode(examined, runtime))
         nearest = nearest_within(vectors, threads=runtime.threads).rows[:, 0]
         strangers = np.flatnonzero(groups != groups[nearest])
-        cosines = pair_cosines(
-            vectors, np.append(pairs.left, strangers), np.append(pairs.right, nearest[strangers])
-        )
+        cosines = pair_cosines(vectors, np.append(pairs.left, strangers), np.append(pairs.right, nearest[strangers]))
         return float(average_precision_score(np.pad(pairs.duplicate, (0, len(strangers))), cosines))
 
     return quality

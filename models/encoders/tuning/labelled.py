@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dupwatch.models.clustering.linkage import components
+from dupwatch.models.base.components import components
 from dupwatch.models.search.index import assign_cells
 
 _BOUNDARY = 0.8  # Duplicates are taught a cosine above this, and other labelled pairs one below.
@@ -37,9 +37,7 @@ class LabelledPairs(NamedTuple):
         return components(texts, left, right)
 
 
-def hard_batches(
-    vectors: np.ndarray, size: int, random: np.random.Generator, threads: int
-) -> list[np.ndarray]:
+def hard_batches(vectors: np.ndarray, size: int, random: np.random.Generator, threads: int) -> list[np.ndarray]:
     """Batches of pairs on a few topics each, so that batch mates are hard negatives. An int8 row per pair."""
     order = random.permutation(len(vectors))
     topics = vectors[order[: min(_MOST_TOPICS, 1 + len(order) * _TOPICS_PER_BATCH // size)]]
@@ -69,8 +67,6 @@ def loss_gradient(vectors: np.ndarray, pairs: LabelledPairs, groups: np.ndarray)
     slopes[texts, mates] = -_RANKING_WEIGHT * missed
 
     labelled = pairs.left, pairs.right
-    slopes[labelled] += (
-        1 / (1 + np.exp(_BOUNDARY_SHARPNESS * (_BOUNDARY - cosines[labelled]))) - pairs.duplicate
-    )
+    slopes[labelled] += 1 / (1 + np.exp(_BOUNDARY_SHARPNESS * (_BOUNDARY - cosines[labelled]))) - pairs.duplicate
     gradient = (slopes + slopes.T) @ directions
     return (gradient - directions * (gradient * directions).sum(axis=1, keepdims=True)) * scales

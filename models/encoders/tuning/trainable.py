@@ -12,9 +12,7 @@ import tensorflow as tf
 from dupwatch.models.base.control import Weights
 from dupwatch.models.encoders.bert import Bert
 
-type LossGradient = Callable[
-    [np.ndarray], np.ndarray
-]  # From a batch's outputs to the loss's gradient at them.
+type LossGradient = Callable[[np.ndarray], np.ndarray]  # From a batch's outputs to the loss's gradient at them.
 
 ROW_STEP = 64  # A row's length is a multiple of this, so that XLA meets few shapes.
 _MOMENTUM, _MEMORY = 0.9, 0.99  # Adam's two decay rates.
@@ -71,8 +69,7 @@ class TrainableBert:
             if name not in self._tuned and not name.endswith("_embeddings.weight")
         }
         self._moments = {
-            name: [tf.Variable(tf.zeros_like(weight)) for _ in range(2)]
-            for name, weight in self._tuned.items()
+            name: [tf.Variable(tf.zeros_like(weight)) for _ in range(2)] for name, weight in self._tuned.items()
         }
         tokens, matrix = (tf.TensorSpec((None, None), dtype) for dtype in (tf.int32, tf.float32))
         batch = Packed(tf.TensorSpec((None, None, bert.width)), tokens, tokens, matrix)

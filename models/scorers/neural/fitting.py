@@ -1,7 +1,7 @@
-"""Trains a network until it stops improving, or its epochs or its time run out."""
+"""Trains a `cnn` or a `malstm`."""
 
 from collections.abc import Callable, Iterator
-from itertools import count, islice
+from itertools import count
 from math import ceil
 from time import monotonic
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from dupwatch.models.base.control import Checkpoint, Curve, fingerprint_of
+from dupwatch.models.base.control import Curve, Weights, fingerprint_of
+from dupwatch.models.base.loop import TrainingLoop
 from dupwatch.models.base.settings import NetworkSettings
 from dupwatch.models.base.vectors import unit
 from dupwatch.models.scorers.learner import Examples, TrainingTask
@@ -46,36 +47,27 @@ def fit(
     trainer = Trainer(build, settings, table, pairs.corpus.vectors.shape[1], seed, pairs.runtime.threads)
     fixed = {"projection": projection, "tokens": epochs.tokens, "max_tokens": np.array([settings.max_tokens])}
 
-    state = Checkpoint.resume(epochs.fingerprint(seed), task.control)
-    if state.latest:
-        trainer.load(state.latest)
-    started -= state.seconds
-    batches = islice(epochs.batches(seed), state.steps, None)
+    def learn(batch: np.ndarray, steps: int, done: float) -> None:
+        pace = min((steps + 1) / _WARM_UP_STEPS, (1 - done) / _COOLING_SHARE, 1)
+        trainer.learn(*epochs.inputs(batch), np.float32(settings.rate * pace))
 
-    def share_done() -> float:
-        return task.control.share_done(state.steps / epochs.steps, monotonic() - started)
-
-    def save() -> None:
-        state.latest, state.seconds = trainer.state(), monotonic() - started
-        state.save(task.control)
-
-    while not state.checks or (share_done() < 1 and state.checks_since_best < settings.patience):
-        goal = min(1, (int(share_done() * _CHECKS) + 1) / _CHECKS)
-        while (done := share_done()) < goal:
-            pace = min((state.steps + 1) / _WARM_UP_STEPS, (1 - done) / _COOLING_SHARE, 1)
-            trainer.learn(*epochs.inputs(next(batches)), np.float32(settings.rate * pace))
-            state.steps += 1
-            if state.steps % 100 == 0:
-                task.control.progress(done)
-            if monotonic() - started > state.seconds + _SECONDS_BETWEEN_CHECKPOINTS:
-                save()
+    def validate(steps: int) -> tuple[list[float], Weights]:
         learner = Siamese(forward, fixed | trainer.network.export() | {"rows": trainer.table.numpy()})
-        # A small stopping set is soon ranked as well as it can be, and the network still gains after that.
-        check = [state.steps, *(_quality(learner, part) for part in examined)]
-        state.record(check, learner.weights, ties_win=True)
-        save()
-        task.control.progress(goal)
+        return [steps, *(_quality(learner, part) for part in examined)], learner.weights
 
+    state = TrainingLoop(
+        epochs.fingerprint(seed),
+        epochs.batches(seed),
+        epochs.steps,
+        learn,
+        validate,
+        trainer.state,
+        trainer.load,
+        _CHECKS,
+        settings.patience,
+        _SECONDS_BETWEEN_CHECKPOINTS,
+        pretrained=False,
+    ).run(task.control, started)
     steps, learning, held_out = map(list, zip(*state.checks, strict=True))
     curve = Curve("aucpr", "batches", steps, learning, held_out, steps[state.best_check])
     return Siamese(forward, state.best), curve

@@ -79,10 +79,7 @@ class Siamese:
         return np.array([known[hash(text)] for text in texts])
 
     def _encode(self, pairs: Pairs, texts: list[str]) -> np.ndarray:
-        sequences, table = (
-            Sequences.of(pairs, texts, self.weights["max_tokens"].item()),
-            self._embeddings(pairs),
-        )
+        sequences, table = (Sequences.of(pairs, texts, self.weights["max_tokens"].item()), self._embeddings(pairs))
 
         def encode(rows: np.ndarray) -> np.ndarray:
             ids, mask = sequences.padded(rows)

@@ -44,13 +44,7 @@ class Trainer:
         self._weights = [*self.network.trainable_weights, *self._imitation.trainable_weights]
         self._adam = keras.optimizers.Adam(beta_2=0.99, global_clipnorm=1)
         self._adam.build(self._weights)
-        self._state = [
-            self.table,
-            self._squares,
-            *self._weights,
-            *self._adam.variables,
-            *self._dropout.variables,
-        ]
+        self._state = [self.table, self._squares, *self._weights, *self._adam.variables, *self._dropout.variables]
         floats: tuple[list[int | None], ...] = ([None, None, 1], [None, dimensions], [None], [None], [])
         signature = [tf.TensorSpec([None, None], tf.int32), *map(tf.TensorSpec, floats)]
         self.learn = tf.function(self._learn, input_signature=signature, autograph=False)
@@ -86,13 +80,9 @@ class Trainer:
         slopes = tf.math.unsorted_segment_sum(slopes.values, slopes.indices, tf.size(tokens))
         squares = tf.gather(self._squares, tokens) + tf.reduce_mean(slopes**2, axis=1, keepdims=True)
         self._squares.scatter_update(tf.IndexedSlices(squares, tokens))
-        self.table.scatter_sub(
-            tf.IndexedSlices(slopes * (_TABLE_RATE * rate * tf.math.rsqrt(squares)), tokens)
-        )
+        self.table.scatter_sub(tf.IndexedSlices(slopes * (_TABLE_RATE * rate * tf.math.rsqrt(squares)), tokens))
 
-    def _loss(
-        self, vectors: tf.Tensor, targets: tf.Tensor, is_duplicate: tf.Tensor, weights: tf.Tensor
-    ) -> tf.Tensor:
+    def _loss(self, vectors: tf.Tensor, targets: tf.Tensor, is_duplicate: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         (left, right), (left_target, right_target) = tf.split(vectors, 2), tf.split(targets, 2)
         judged = tf.nn.sigmoid_cross_entropy_with_logits(is_duplicate, self.network.compare(left, right))
         unrelated = tf.reduce_sum(left_target * tf.roll(right_target, 1, 0), axis=1) < _UNRELATED_COSINE

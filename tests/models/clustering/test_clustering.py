@@ -20,9 +20,7 @@ def links_of(table):
 def clustered(table, **verdicts):
     vectors = quantise(np.random.default_rng(0).normal(size=(len(table), 8)))
     scopes = np.zeros(len(table), np.int64)
-    return cluster(
-        len(table), links_of(table), THRESHOLD, lambda a, b: table[a, b], vectors, scopes, **verdicts
-    )
+    return cluster(len(table), links_of(table), THRESHOLD, lambda a, b: table[a, b], vectors, scopes, **verdicts)
 
 
 def table_of(size, links):
@@ -62,9 +60,7 @@ def test_large_groups_stay_whole_across_islands_and_within_their_scope():
     points = random.normal(size=(2, 64))[group] + 0.2 * random.normal(size=(12, 64))[island]
     vectors = quantise(points + 0.01 * random.normal(size=points.shape))
     rows = nearest_within(vectors, scopes).rows
-    left, right = np.unique(
-        np.sort([np.repeat(np.arange(2000), rows.shape[1]), rows.ravel()], axis=0), axis=1
-    )
+    left, right = np.unique(np.sort([np.repeat(np.arange(2000), rows.shape[1]), rows.ravel()], axis=0), axis=1)
     assert (island[left] == island[right]).all()
 
     def score(left, right):

@@ -6,7 +6,6 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +17,7 @@ from dupwatch.models.encoders.bert import WORDS
 from dupwatch.models.encoders.int8 import Int8Bert
 from dupwatch.models.encoders.registry import pretrained, restore
 from dupwatch.models.encoders.windows import MOST_WINDOWS, split_into_windows
+from tests.support.driving import ROOT
 from tests.support.encoder_folders import INSTALLED, write_folder
 
 TEXTS = [
@@ -156,9 +156,9 @@ def broken_hub():
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
     def load(**variables):
-        script = "from models.encoders.registry import *; pretrained('accurate', Runtime())"
+        script = "from dupwatch.models.encoders.registry import *; pretrained('accurate', Runtime())"
         environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"} | variables
-        options = {"env": environment, "cwd": Path(__file__).parents[2], "capture_output": True, "text": True}
+        options = {"env": environment, "cwd": ROOT, "capture_output": True, "text": True}
         return subprocess.run([sys.executable, "-c", script], **options).stderr, requests
 
     yield load

@@ -16,15 +16,13 @@ from dupwatch.models.encoders.tuning.labelled import LabelledPairs, hard_batches
 from dupwatch.models.encoders.tuning.trainable import TrainableBert, pack
 from tests.support.encoder_folders import INSTALLED, write_folder
 
-THINGS = "printer laptop router phone camera monitor keyboard speaker tablet modem mouse server".split()  # noqa: SIM905
+THINGS = "printer laptop router phone camera monitor keyboard speaker tablet modem mouse server".split()
 PLACES = ["london", "paris", "berlin", "madrid"]
 # A house rule that no pretrained encoder knows: "red" means "broken", and "green" does not.
 WORDINGS = ["the {} in {} is broken", "the {} in {} is red", "the {} in {} is green"]
 TEXTS = [wording.format(*subject) for subject in product(THINGS, PLACES) for wording in WORDINGS]
 _RED = np.arange(1, len(TEXTS), 3)
-PAIRS = LabelledPairs(
-    np.repeat(_RED, 2), np.column_stack([_RED - 1, _RED + 1]).ravel(), np.tile([True, False], 48)
-)
+PAIRS = LabelledPairs(np.repeat(_RED, 2), np.column_stack([_RED - 1, _RED + 1]).ravel(), np.tile([True, False], 48))
 TRAINING, HELD_OUT = PAIRS.take(np.arange(72)), PAIRS.take(np.arange(72, 96))
 
 

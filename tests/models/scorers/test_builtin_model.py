@@ -101,28 +101,12 @@ def test_a_lookalike_is_a_possible_duplicate_that_says_what_differs(model, frame
     ("one", "other", "reason"),
     [
         ("How do I renew my passport?", "How do I renew my pasport?", "same words, one typo"),
-        (
-            "How do I log in to the portal?",
-            "How do I login to the portal?",
-            "same words, written differently",
-        ),
+        ("How do I log in to the portal?", "How do I login to the portal?", "same words, written differently"),
         ("Can I rent for twenty five days?", "Can I rent for 25 days?", "same words, written differently"),
-        (
-            "In Python, how do I sort a list?",
-            "How do I sort a list in Python?",
-            "same words, in another order",
-        ),
+        ("In Python, how do I sort a list?", "How do I sort a list in Python?", "same words, in another order"),
         ("<p>How do I <b>print</b> it?</p>", "How do I **print** it?", "same words, written differently"),
-        (
-            "How do I buy a new laptop?",
-            "How do I purchase a new laptop?",
-            "same but for the words: buy, purchase",
-        ),
-        (
-            "Wo finde ich meine Rechnung?",
-            "Wo kann ich meine Rechnung finden?",
-            "same key words, differently phrased",
-        ),
+        ("How do I buy a new laptop?", "How do I purchase a new laptop?", "same but for the words: buy, purchase"),
+        ("Wo finde ich meine Rechnung?", "Wo kann ich meine Rechnung finden?", "same key words, differently phrased"),
         ("如何重置我的密码？", "我该如何重置密码？", "same key words, differently phrased"),
         ("Where is it?", "Where  is\nit?", "identical text"),
     ],
@@ -134,19 +118,7 @@ def test_a_flag_says_what_is_the_same(model, one, other, reason):
 
 
 def test_a_typo_is_found_among_closer_neighbours(encoder):
-    devices = [
-        "router",
-        "laptop",
-        "phone",
-        "tablet",
-        "bank",
-        "email",
-        "wifi",
-        "admin",
-        "modem",
-        "work",
-        "game",
-    ]
+    devices = ["router", "laptop", "phone", "tablet", "bank", "email", "wifi", "admin", "modem", "work", "game"]
     rivals = [f"How {verb} I reset my {device} password?" for device in devices for verb in ("do", "can")]
     canonical = run(encoder, ["How do I reset my password?", *rivals, "how do i reset my pasword"])
     assert [row for row, first in enumerate(canonical) if first == 0] == [0, len(rivals) + 1]
@@ -253,22 +225,14 @@ def test_a_group_larger_than_a_neighbour_list_stays_whole(encoder):
     parts = (
         ["", "Hi, ", "Hello! ", "Please, ", "Hey, "],
         ["how do I", "how can I", "how should I", "how do you", "how could I"],
-        [
-            " reset my password",
-            " reset my pasword",
-            " reset the password",
-            " reset my passwrod",
-            " reset a password",
-        ],
+        [" reset my password", " reset my pasword", " reset the password", " reset my passwrod", " reset a password"],
         ["?", ", please?", "? Thanks", "? Thank you!"],
     )
     variants = ["".join(chosen) for chosen in itertools.product(*parts)]
     assert run(encoder, variants + PROBLEMS) == [0] * 500 + list(range(500, 500 + len(PROBLEMS)))
 
 
-@pytest.mark.parametrize(
-    ("texts", "canonical"), [([], []), (["a"], [0]), (["", " ", "a", "a "], [0, 1, 2, 2])]
-)
+@pytest.mark.parametrize(("texts", "canonical"), [([], []), (["a"], [0]), (["", " ", "a", "a "], [0, 1, 2, 2])])
 def test_tiny_collections(encoder, texts, canonical):
     assert run(encoder, texts) == canonical
 
@@ -308,9 +272,7 @@ def test_a_model_survives_its_bytes(encoder):
     restored = Model.from_bytes(model.to_bytes())
     assert restored.to_bytes() == model.to_bytes()
     assert restored.vector_versions == model.vector_versions
-    for before, after in zip(
-        *(find_duplicates(each, texts, RUNTIME) for each in (model, restored)), strict=True
-    ):
+    for before, after in zip(*(find_duplicates(each, texts, RUNTIME) for each in (model, restored)), strict=True):
         np.testing.assert_array_equal(before, after)
 
 

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,24 +17,15 @@ from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.scorers.learner import Examples, TrainingTask
 from dupwatch.models.scorers.neural import fitting
 from dupwatch.models.scorers.neural.layers import Cnn, Malstm
-from dupwatch.models.scorers.registry import learner_module
+from dupwatch.models.scorers.registry import module_of
+from tests.support.driving import ROOT
 
 RUNTIME = Runtime()
 SMALL = {"embedding": 32, "units": 32, "epochs": 4, "rate": 0.01}
 ACTIONS = ("buy", "sell", "repair", "paint", "clean", "rent")
 THINGS = ("car", "house", "bicycle", "boat", "piano", "table", "camera", "truck", "lamp", "guitar")
 FORMS = ("How do I {} a {}?", "What is the best way to {} my old {}?")
-ODD_TEXTS = [
-    "",
-    " ",
-    "\u200b",
-    "?",
-    "[PAD]",
-    "🙂",
-    "자동차를 어떻게 사나요",
-    "very long " * 5000,
-    "buy a car",
-]
+ODD_TEXTS = ["", " ", "\u200b", "?", "[PAD]", "🙂", "자동차를 어떻게 사나요", "very long " * 5000, "buy a car"]
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +53,7 @@ def task(model):
 
 @pytest.fixture(scope="module", params=["cnn", "malstm"])
 def module(request):
-    return learner_module(request.param)
+    return module_of(request.param)
 
 
 @pytest.fixture(scope="module")
@@ -135,14 +125,14 @@ def test_a_crashed_training_resumes_to_the_same_weights(trained, module, task):
 def test_it_stops_early_and_keeps_the_best_weights(task):
     contrary = replace(task.stopping, is_duplicate=~task.stopping.is_duplicate)
     settings = TrainingSettings(cnn=SMALL | {"filters": 32, "patience": 2, "rate": 0.002})
-    learner, curve = learner_module("cnn").train(replace(task, stopping=contrary, settings=settings))
+    learner, curve = module_of("cnn").train(replace(task, stopping=contrary, settings=settings))
     assert curve.best == curve.steps[-3] and curve.steps[-1] < 4 * 30
     assert fitting._quality(learner, contrary) == pytest.approx(max(curve.stopping))
     assert max(curve.stopping) > curve.stopping[-1]
 
 
 def test_no_time_still_gives_a_network_and_a_checkpoint_of_other_settings_is_ignored(task):
-    saved, cnn = [], learner_module("cnn")
+    saved, cnn = [], module_of("cnn")
     learner, curve = cnn.train(supervised(task, seconds=0, save_checkpoint=saved.append))
     assert curve.steps == [0] and np.isfinite(learner.logits(task.stopping.pairs)).all()
     narrower = TrainingSettings(cnn=SMALL | {"filters": 8})
@@ -159,7 +149,7 @@ def test_no_time_still_gives_a_network_and_a_checkpoint_of_other_settings_is_ign
     ],
 )
 def test_numpy_serves_what_tensorflow_trains(kind, build, settings):
-    random, network, forward = np.random.default_rng(0), build(settings), learner_module(kind).FORWARD
+    random, network, forward = np.random.default_rng(0), build(settings), module_of(kind).FORWARD
     mask = (np.arange(6) < np.array([6, 3, 1, 0])[:, None])[..., None].astype(np.float32)
     embedded = random.standard_normal((4, 6, 5), np.float32) * mask
     network(embedded, mask)
@@ -173,4 +163,4 @@ def test_numpy_serves_what_tensorflow_trains(kind, build, settings):
 
 def test_serving_does_not_import_tensorflow():
     code = "import sys, models.scorers.cnn, models.scorers.malstm; sys.exit('tensorflow' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2]).returncode == 0
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

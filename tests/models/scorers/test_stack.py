@@ -35,9 +35,7 @@ ODD_TEXTS = ["", "?", "[SEP]", "🙂", "자동차를 어떻게 사나요", "very
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return fit_builtin(
-        [], pretrained(write_folder(tmp_path_factory.mktemp("small"), layers=1), RUNTIME), RUNTIME
-    )
+    return fit_builtin([], pretrained(write_folder(tmp_path_factory.mktemp("small"), layers=1), RUNTIME), RUNTIME)
 
 
 @pytest.fixture(scope="module")
@@ -82,13 +80,13 @@ def trained(task):
 @pytest.fixture
 def asked(monkeypatch):
     """The pairs of texts that the network is run on."""
-    seen, judge = [], CrossEncoder._judge
+    seen, judge = [], CrossEncoder._score
 
     def recording(network, pairs, texts):
         seen.extend(texts)
         return judge(network, pairs, texts)
 
-    monkeypatch.setattr(CrossEncoder, "_judge", recording)
+    monkeypatch.setattr(CrossEncoder, "_score", recording)
     return seen
 
 
@@ -145,9 +143,7 @@ def test_a_run_asks_about_no_more_than_its_budget(trained, task, model, asked):
 def test_odd_texts_score_finitely_symmetrically_and_alone(trained, model):
     def logits(left, right, threads=1):
         corpus = Corpus(ODD_TEXTS, np.zeros((len(ODD_TEXTS), 1), np.int8))
-        return CrossEncoder(trained.network.weights).logits(
-            model.pairs(corpus, left, right, Runtime(threads))
-        )
+        return CrossEncoder(trained.network.weights).logits(model.pairs(corpus, left, right, Runtime(threads)))
 
     square = logits(*np.indices((len(ODD_TEXTS),) * 2).reshape(2, -1), threads=2).reshape(len(ODD_TEXTS), -1)
     assert np.isfinite(square).all()

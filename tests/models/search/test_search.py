@@ -4,14 +4,7 @@ import pytest
 from dupwatch.models.base import graphs
 from dupwatch.models.base.vectors import pair_cosines, quantise, unit
 from dupwatch.models.search import index
-from dupwatch.models.search.index import (
-    NEIGHBOURS,
-    Index,
-    assign_cells,
-    cell_count,
-    fit_centroids,
-    nearest_within,
-)
+from dupwatch.models.search.index import NEIGHBOURS, Index, assign_cells, cell_count, fit_centroids, nearest_within
 
 
 def clustered(count, seed=0):
@@ -64,11 +57,7 @@ def test_nothing_to_find():
     assert nearest_within(vectors[:0]).rows.shape == (0, NEIGHBOURS)
     assert (nearest_within(vectors[:1]).rows == -1).all()
     assert (Index(vectors[:0], scopes[:0]).search(vectors, scopes, 2, 1).rows == -1).all()
-    assert Index(vectors, scopes).search(vectors, np.array([4, 5, 6]), 1, 1).rows.tolist() == [
-        [-1],
-        [1],
-        [-1],
-    ]
+    assert Index(vectors, scopes).search(vectors, np.array([4, 5, 6]), 1, 1).rows.tolist() == [[-1], [1], [-1]]
 
 
 def test_ties_go_to_the_lowest_rows():
@@ -129,5 +118,5 @@ def test_vectors_with_a_common_component_probe_more_cells(small_cells, monkeypat
         return (exact[:, :, None] == index.search(vectors, scopes, 5, 1).rows[:, None]).any(axis=2).mean()
 
     widened = recall()
-    monkeypatch.setattr(index, "_PROBES_IF_UNDECIDED", 1)
+    monkeypatch.setattr("dupwatch.models.search.index._PROBES_IF_UNDECIDED", 1)
     assert widened > recall() + 0.1

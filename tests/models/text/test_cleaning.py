@@ -50,23 +50,17 @@ def test_markup_and_option_labels_go(text, cleaned):
     assert clean(text) == cleaned
 
 
-@pytest.mark.parametrize(
-    "piece", ["word ", "<a ", "<!--", "*a ", "[a](", "`", "A) ", "\n", "{code:", "> ", "- "]
-)
+@pytest.mark.parametrize("piece", ["word ", "<a ", "<!--", "*a ", "[a](", "`", "A) ", "\n", "{code:", "> ", "- "])
 def test_a_huge_text_comes_out_bounded(piece):
     assert len(clean("</b>x" + piece * (200_000 // len(piece)))) < 10_000
 
 
 def test_boilerplate_goes_unless_it_is_all_there_is():
     footer = "Sent from my phone. Please excuse typos."
-    boilerplate = learn_boilerplate(
-        [f"Trouble with the printer on floor {floor}\n{footer}" for floor in range(9)]
-    )
+    boilerplate = learn_boilerplate([f"Trouble with the printer on floor {floor}\n{footer}" for floor in range(9)])
     assert clean(f"The lift is stuck. {footer}", boilerplate) == "The lift is stuck."
     assert clean(footer, boilerplate) == footer
 
 
 def test_a_popular_question_is_not_boilerplate():
-    assert not learn_boilerplate(
-        [f"How do I reset my password? Thanks, user{number}" for number in range(50)]
-    )
+    assert not learn_boilerplate([f"How do I reset my password? Thanks, user{number}" for number in range(50)])

@@ -12,9 +12,7 @@ from dupwatch.worker.vectors.keys import text_hash
 
 
 def label_set(pairs, complete=False):
-    rows = [
-        (n, text_hash(a), text_hash(b), a, b, same, complete, False) for n, (a, b, same) in enumerate(pairs)
-    ]
+    rows = [(n, text_hash(a), text_hash(b), a, b, same, complete, False) for n, (a, b, same) in enumerate(pairs)]
     return LabelSet.of(rows)
 
 
@@ -88,9 +86,7 @@ def test_a_logistic_fit_follows_its_prior_until_the_data_outweigh_it():
     random = np.random.default_rng(0)
     terms = np.column_stack([random.normal(size=20_000), np.ones(20_000)])
     truth, prior = random.random(20_000) < expit(terms @ [3, -1]), np.array([1.0, 0])
-    few, many = (
-        fit_logistic(terms[:n], truth[:n], np.ones(n), prior, np.full(2, 8.0))[0] for n in (4, 20_000)
-    )
+    few, many = (fit_logistic(terms[:n], truth[:n], np.ones(n), prior, np.full(2, 8.0))[0] for n in (4, 20_000))
     assert few == pytest.approx(prior, abs=0.3) and many == pytest.approx([3, -1], abs=0.15)
 
 

@@ -24,6 +24,8 @@ from tests.support.servers import wait_until
 LEASE = timedelta(minutes=10)
 LAPSED = timedelta(seconds=-1)
 
+pytestmark = pytest.mark.usefixtures("toy_jobs")
+
 
 def add(store, kind="toy", collection="default", **params):
     with store.write() as conn:

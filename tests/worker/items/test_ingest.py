@@ -21,9 +21,7 @@ def test_the_same_input_again_changes_nothing(driver):
     result = driver.ingest(rows)
     assert (result["added"], result["updated"], result["unchanged"], result["rejected"]) == (0, 0, 6, 1)
     assert (driver.sql("SELECT * FROM items"), driver.sql("SELECT revision FROM collections")) == before
-    assert [(row.line, row.item_id, row.cause) for row in driver.view("rejected_rows")] == [
-        (7, "blank", "blank text")
-    ]
+    assert [(row.line, row.item_id, row.cause) for row in driver.view("rejected_rows")] == [(7, "blank", "blank text")]
 
 
 def test_a_mended_row_is_no_longer_listed_as_rejected(driver):
@@ -73,9 +71,7 @@ def test_delete_reaches_rejected_rows_and_input_that_waits(driver):
     assert driver.view("rejected_rows") == []
 
 
-@pytest.mark.parametrize(
-    "text", ["NUL \0 inside", "back\\slash\ttab\nline", "'); DROP TABLE items; -- %s :x"]
-)
+@pytest.mark.parametrize("text", ["NUL \0 inside", "back\\slash\ttab\nline", "'); DROP TABLE items; -- %s :x"])
 def test_awkward_texts_and_ids_are_stored_alike_on_both_databases(driver, text):
     driver.run({"007": text, "7": text, "9007199254740993": text})
     assert driver.flags() == {"7": "007", "9007199254740993": "007"}
@@ -94,7 +90,6 @@ def test_a_snapshot_removes_what_it_deletes_from_refused_input_too(driver):
 def test_a_row_with_no_id_is_listed_once_however_often_it_is_read(driver):
     for _ in range(2):
         driver.ingest(
-            [{"id": "1", "text": "Fine"}, {"id": "2", "text": "Good"}, {"id": "", "text": "Whose?"}],
-            partial=True,
+            [{"id": "1", "text": "Fine"}, {"id": "2", "text": "Good"}, {"id": "", "text": "Whose?"}], partial=True
         )
     assert [row.cause for row in driver.view("rejected_rows")] == ["blank id"]

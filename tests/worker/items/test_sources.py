@@ -113,11 +113,7 @@ def test_a_verdict_comes_back_with_its_text(driver, by_id, returns_as):
     ],
 )
 def test_a_growing_file_with_no_ids_adds_only_its_new_rows(driver, names):
-    assert [driver.load(name, ASKED + EXAMS[:night])["added"] for night, name in enumerate(names)] == [
-        3,
-        1,
-        1,
-    ]
+    assert [driver.load(name, ASKED + EXAMS[:night])["added"] for night, name in enumerate(names)] == [3, 1, 1]
     assert driver.load(names[1], ASKED + EXAMS[:1])["unchanged"] == 4
     assert driver.load(names[2], ASKED[1:] + EXAMS[:2], snapshot=True)["deleted"] == 1
 

@@ -11,18 +11,11 @@ from dupwatch.worker.vectors.segments import VECTORS, Segments
 from tests.support.driving import Driver, example_items
 
 RESET = "How do I reset my password?"
-FAMILY = {
-    "1": RESET,
-    "2": "how do i reset my pasword",
-    "3": "How do I reset my password",
-    "4": "Where is my invoice?",
-}
+FAMILY = {"1": RESET, "2": "how do i reset my pasword", "3": "How do I reset my password", "4": "Where is my invoice?"}
 
 
 def changes(driver, run_id):
-    return sorted(
-        (row.cluster_id, row.change) for row in driver.view("cluster_changes") if row.run_id == run_id
-    )
+    return sorted((row.cluster_id, row.change) for row in driver.view("cluster_changes") if row.run_id == run_id)
 
 
 def vector_count(driver):

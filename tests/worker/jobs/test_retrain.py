@@ -114,15 +114,12 @@ def test_verdicts_on_likely_pairs_do_not_flag_the_unlikely_ones(driver):
 def test_labels_of_ordinary_questions_lose_no_lookalike(driver):
     def read(path):
         with path.open(encoding="utf-8", newline="") as file:
-            return [
-                (row["question1"], row["question2"], row["is_duplicate"] == "1")
-                for row in csv.DictReader(file)
-            ]
+            return [(row["question1"], row["question2"], row["is_duplicate"] == "1") for row in csv.DictReader(file)]
 
     driver.ingest(example_items())
     label(driver, read(ROOT / "examples" / "labels.csv"))
     model = model_of(driver, retrain(driver)["version"])
-    assert accuracy(driver, model, read(ROOT / "tests" / "models" / "lookalikes.csv")) == 1
+    assert accuracy(driver, model, read(ROOT / "tests" / "models" / "scorers" / "lookalikes.csv")) == 1
 
 
 @sqlite_only
@@ -148,9 +145,7 @@ def test_a_history_of_duplicates_needs_complete_and_then_mines_its_negatives(dri
 @sqlite_only
 def test_the_version_tells_how_it_was_made_and_early_stopping_keeps_the_best_round(driver):
     label(driver, shuffled(LABELS[:60]) + LABELS[60:])
-    number = retrain(with_training(driver, seed=7, xgboost={"patience": 5, "eta": 0.5, "lambda": 0}))[
-        "version"
-    ]
+    number = retrain(with_training(driver, seed=7, xgboost={"patience": 5, "eta": 0.5, "lambda": 0}))["version"]
     version = version_of(driver, number)
     curve = version.details["curve"]
     assert curve["best"] == np.argmin(curve["stopping"]) + 1 == len(curve["steps"]) - 5
@@ -187,10 +182,7 @@ def test_a_version_activated_during_the_comparison_is_not_replaced(driver, monke
 
 def test_vectors_outlast_a_failed_retrain_and_go_with_a_purge(driver, monkeypatch):
     def vectors_kept():
-        return sum(
-            row.size
-            for row in driver.sql("SELECT size FROM segments WHERE kind = :kind", kind=labels.VECTORS)
-        )
+        return sum(row.size for row in driver.sql("SELECT size FROM segments WHERE kind = :kind", kind=labels.VECTORS))
 
     label(driver, LABELS)
     job = interrupted(driver)
@@ -243,7 +235,7 @@ def test_two_encoders_meet_the_same_sample_of_a_large_collection(driver, monkeyp
         crowds[model.encoder.name] = stored_texts(self, model).hashes.tolist()
         return stored_texts(self, model)
 
-    monkeypatch.setattr(vectors.StoredVectors, "stock", recording)
+    monkeypatch.setattr(vectors.StoredVectors, "stored_texts", recording)
     retrain(driver, encoder="fast")
     assert crowds["fast"] == crowds["accurate"] and len(crowds["fast"]) == 21
 
@@ -265,10 +257,7 @@ def test_the_command_finishes_an_interrupted_retrain_unless_labels_have_come(dri
 @sqlite_only
 def test_the_fast_encoder_needs_no_labels_and_later_retrains_keep_it(driver):
     driver.ingest(example_items())
-    assert (
-        retrain(driver, encoder="fast").items()
-        >= {"version": 1, "kind": "builtin", "outcome": "activated"}.items()
-    )
+    assert retrain(driver, encoder="fast").items() >= {"version": 1, "kind": "builtin", "outcome": "activated"}.items()
     assert retrain(driver, encoder="fast")["outcome"] == "skipped"
     label(driver, LABELS)
     assert retrain(driver, automatic=True)["outcome"] == "activated"
@@ -302,9 +291,7 @@ def test_the_commands(tmp_path):
     dupwatch("labels", "import", write_labels(tmp_path / "few.csv", LABELS[:10]))
     assert "at least 60 labels" in dupwatch("retrain", status=2).stderr
     assert "choose from" in dupwatch("retrain", "--model", "svm", status=2).stderr
-    assert (
-        "added 350 labels" in dupwatch("labels", "import", write_labels(tmp_path / "all.csv", LABELS)).stdout
-    )
+    assert "added 350 labels" in dupwatch("labels", "import", write_labels(tmp_path / "all.csv", LABELS)).stdout
     assert "Version 2 (xgboost" in dupwatch("retrain").stdout
     assert "Held-out flags" in dupwatch("models", "show").stdout
     dupwatch("models", "activate", 9, status=2)

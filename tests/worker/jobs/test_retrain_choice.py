@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.engine.messages import RetrainParams
 from dupwatch.worker.jobs.retrain.choice import choose
 
 
@@ -17,7 +18,7 @@ def plan_for(labels, *earlier, minutes=60, promoted=True, failed=False, **params
     if versions:
         versions[-1].active = promoted
     encoders = {version.encoder for version in versions}
-    return choose(params, minutes, labels, labels, versions, encoders, failed)
+    return choose(RetrainParams(**params), minutes, labels, labels, versions, encoders, failed)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Which encoder a retrain gives to labels that are not in English."""
 
-# ruff: noqa: SIM905
 from itertools import product
 
 import pytest
@@ -13,9 +12,7 @@ from tests.support.tickets import in_collection, label, retrain
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 GERMAN = "Auto Fahrrad Haus Buch Bett Boot Pferd Klavier Fenster Messer Hemd Kleid Brot Schiff Zelt".split()
-RUSSIAN = (
-    "машину велосипед дом книгу кровать лодку лошадь пианино окно нож рубашку платье хлеб корабль палатку"
-)
+RUSSIAN = "машину велосипед дом книгу кровать лодку лошадь пианино окно нож рубашку платье хлеб корабль палатку"
 CITIES = {
     "Berlin": "Берлине",
     "Paris": "Париже",
@@ -51,10 +48,7 @@ def test_translations_get_the_multilingual_encoder_until_a_person_goes_back(driv
     result = retrain(driver)
     assert (result["outcome"], result["encoder"]) == ("activated", "multilingual")
     in_collection(driver, activation.rollback, "someone")
-    label(
-        driver,
-        [(f"{one} Danke", f"{other} Спасибо", same) for one, other, same in labels_against(in_russian)],
-    )
+    label(driver, [(f"{one} Danke", f"{other} Спасибо", same) for one, other, same in labels_against(in_russian)])
     assert retrain(driver)["encoder"] == "accurate"
 
 

@@ -35,16 +35,8 @@ def test_flags_point_at_the_oldest_item_and_say_why(driver):
             {"id": "typo", "text": "how do i cancel my subscripton", "created_at": "2026-03-01"},
             {"id": "oldest", "text": CANCEL, "created_at": "2026-01-01"},
             {"id": "copy", "text": f" {CANCEL}", "created_at": "2026-02-01"},
-            {
-                "id": "120",
-                "text": "A train covers 120 km in 2 hours. How fast is it?",
-                "created_at": "2026-01-01",
-            },
-            {
-                "id": "150",
-                "text": "A train covers 150 km in 2 hours. How fast is it?",
-                "created_at": "2026-01-02",
-            },
+            {"id": "120", "text": "A train covers 120 km in 2 hours. How fast is it?", "created_at": "2026-01-01"},
+            {"id": "150", "text": "A train covers 150 km in 2 hours. How fast is it?", "created_at": "2026-01-02"},
         ]
     )
     assert {row.item_id: (row.duplicate_of, row.reason) for row in driver.view("flagged_duplicates")} == {
@@ -87,9 +79,7 @@ def test_shards_do_not_change_the_result(driver, settings):
     sharded = Driver(driver.store, settings, "sharded")
     sharded.run(example_items())
     assert len(whole) > 40
-    assert {
-        (row.item_id, row.duplicate_of, row.probability) for row in sharded.view("flagged_duplicates")
-    } == whole
+    assert {(row.item_id, row.duplicate_of, row.probability) for row in sharded.view("flagged_duplicates")} == whole
 
 
 def test_a_changed_threshold_rescores_without_encoding_and_keeps_first_flagged_at(driver, settings):

@@ -104,10 +104,7 @@ def test_import_of_a_history_counts_unknown_ids_and_refuses_if_all_are(driver, t
 
 def test_labels_that_came_as_texts_can_be_purged_after_their_item_is_gone(driver):
     driver.ingest(ITEMS)
-    label(
-        driver,
-        [(ITEMS["a"], ITEMS["b"], True), (ITEMS["d"], ITEMS["a"], False), (ITEMS["b"], ITEMS["d"], False)],
-    )
+    label(driver, [(ITEMS["a"], ITEMS["b"], True), (ITEMS["d"], ITEMS["a"], False), (ITEMS["b"], ITEMS["d"], False)])
     assert driver.delete("a")["labels_kept"] == 2
     assert driver.delete("a", purge=True)["labels_removed"] == 2
     assert in_collection(driver, labels.count) == 1

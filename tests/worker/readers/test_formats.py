@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,6 +20,7 @@ from dupwatch.worker.config.options import ReadOptions
 from dupwatch.worker.readers import limits
 from dupwatch.worker.readers.formats import records
 from dupwatch.worker.readers.items import items_from_records, read_items
+from tests.support.driving import ROOT
 
 TEXTS = {"007": 'Café, "crème"; why?', "7": "NA", "9007199254740993": "비밀번호\n변경", "x": "null"}
 ROWS = [["id", "text"], *map(list, TEXTS.items())]
@@ -119,11 +119,7 @@ def test_json_numbers_nested_keys_and_late_scopes(read):
 
 def test_plain_text_is_one_item_a_line(read):
     found = read('Question\r\n"Why, though?\r\n\r\nNA\n', "items.txt")
-    assert [(row["line"], row["title"]) for row in found.items] == [
-        (1, "Question"),
-        (2, '"Why, though?'),
-        (4, "NA"),
-    ]
+    assert [(row["line"], row["title"]) for row in found.items] == [(1, "Question"), (2, '"Why, though?'), (4, "NA")]
 
 
 def test_a_lone_column_keeps_its_commas(read):
@@ -148,15 +144,10 @@ def test_joined_files_may_repeat_their_header(read):
 
 
 def test_quotes_from_a_writer_that_quotes_nothing(read):
-    assert read('id\ttext\n1\t"Save" is grey\n2\tA 5" disk\n').texts == {
-        "1": '"Save" is grey',
-        "2": 'A 5" disk',
-    }
+    assert read('id\ttext\n1\t"Save" is grey\n2\tA 5" disk\n').texts == {"1": '"Save" is grey', "2": 'A 5" disk'}
 
 
-@pytest.mark.parametrize(
-    ("text", "encoding"), [("Café – why?", "cp1252"), ("비밀번호", "cp949"), ("a", "utf-16-le")]
-)
+@pytest.mark.parametrize(("text", "encoding"), [("Café – why?", "cp1252"), ("비밀번호", "cp949"), ("a", "utf-16-le")])
 def test_legacy_encodings_need_the_option(text, encoding, read):
     content = f"id,text\n1,{text}\n".encode(encoding)
     assert read(content, encoding=encoding).texts == {"1": text}
@@ -165,18 +156,9 @@ def test_legacy_encodings_need_the_option(text, encoding, read):
 
 
 def test_workbook_with_a_title_numbers_dates_and_notes(read):
-    rows = {
-        2: [None, "Export"],
-        4: [None, "ID", "Question", "Created"],
-        5: [None, 12, 1984, datetime(2024, 2, 1, 9)],
-    }
+    rows = {2: [None, "Export"], 4: [None, "ID", "Question", "Created"], 5: [None, 12, 1984, datetime(2024, 2, 1, 9)]}
     (item,) = read(as_xlsx(notes=[["Read me"]], empty=[], bank=rows), "items.xlsx").items
-    assert (item["line"], item["id"], item["title"], item["created_at"]) == (
-        6,
-        "12",
-        "1984",
-        datetime(2024, 2, 1, 9),
-    )
+    assert (item["line"], item["id"], item["title"], item["created_at"]) == (6, "12", "1984", datetime(2024, 2, 1, 9))
 
 
 def test_two_likely_sheets_need_a_choice(read):
@@ -190,17 +172,11 @@ def test_folder_of_parts(tmp_path, drain):
     stamp = pa.array([datetime(2024, 1, 1, 12, tzinfo=UTC)], pa.timestamp("ns", "Asia/Seoul"))
     for number, scope in enumerate(["007", "__HIVE_DEFAULT_PARTITION__", "a%2Fb"]):
         (part := tmp_path / f"scope={scope}").mkdir()
-        pq.write_table(
-            pa.table({"id": [number], "text": ["a"], "created": stamp}), part / "part-0.snappy.parquet"
-        )
+        pq.write_table(pa.table({"id": [number], "text": ["a"], "created": stamp}), part / "part-0.snappy.parquet")
         (part / ".part-0.snappy.parquet.crc").write_text("x")
     (tmp_path / "_SUCCESS").touch()
     items = drain(read_items(str(tmp_path), ReadOptions())).items
-    assert [(row["line"], row["id"], row["scope"]) for row in items] == [
-        (1, "0", "007"),
-        (2, "1", ""),
-        (3, "2", "a/b"),
-    ]
+    assert [(row["line"], row["id"], row["scope"]) for row in items] == [(1, "0", "007"), (2, "1", ""), (3, "2", "a/b")]
     assert items[0]["created_at"] == datetime(2024, 1, 1, 12)
     (tmp_path / "_temporary").mkdir()
     with pytest.raises(Refused, match="not finished"):
@@ -245,9 +221,7 @@ def test_size_limits(read, monkeypatch):
         with pytest.raises(Refused, match="line 2 is over the limit"):
             read(f"text\n{row}\n")
     with pytest.raises(Refused, match="a row is over the limit"):
-        read(
-            as_parquet(pa.table({"text": ["a", "b", random.Random(0).randbytes(600_000).hex()]})), "a.parquet"
-        )
+        read(as_parquet(pa.table({"text": ["a", "b", random.Random(0).randbytes(600_000).hex()]})), "a.parquet")
     with pytest.raises(Refused, match="blank lines"):
         read("text\n" + "\n" * 2000)
     huge = "a" * 5_000_000
@@ -265,12 +239,10 @@ def test_empty_inputs_are_not_bad(read, drain):
 
 
 def test_reading_does_not_import_pandas(saved):
-    code = "import sys; from worker.reading.items import *\n"
-    code += (
-        "for path in sys.argv[1:]: list(read_items(path, ReadOptions()))\nsys.exit('pandas' in sys.modules)"
-    )
+    code = "import sys; from dupwatch.worker.readers.items import *\n"
+    code += "for path in sys.argv[1:]: list(read_items(path, ReadOptions()))\nsys.exit('pandas' in sys.modules)"
     paths = [saved(FILES[name], name) for name in ("items.csv", "items.parquet")]
-    subprocess.run([sys.executable, "-c", code, *paths], check=True, cwd=Path(__file__).parents[2])
+    subprocess.run([sys.executable, "-c", code, *paths], check=True, cwd=ROOT)
 
 
 seeded = settings(
@@ -279,9 +251,7 @@ seeded = settings(
 
 
 @seeded
-@given(
-    st.lists(st.text(' ,;\t"\r\n\\é한a').map(lambda text: text + "?"), max_size=6), st.sampled_from(",;\t|")
-)
+@given(st.lists(st.text(' ,;\t"\r\n\\é한a').map(lambda text: text + "?"), max_size=6), st.sampled_from(",;\t|"))
 def test_any_text_survives_csv(read, texts, separator):
     found = read(as_csv([["id", "text"], *enumerate(texts)], delimiter=separator))
     assert list(found.texts.values()) == texts
@@ -320,8 +290,7 @@ def test_a_stray_quote_does_not_swallow_rows(read, name, header, row):
 
 
 @pytest.mark.parametrize(
-    "text",
-    ["Hi,\nit fails, again\nThanks,Bob", "It fails for:\n1,one\nand others", "Total 1,000\nor 2, maybe"],
+    "text", ["Hi,\nit fails, again\nThanks,Bob", "It fails for:\n1,one\nand others", "Total 1,000\nor 2, maybe"]
 )
 def test_a_text_of_several_lines_is_not_taken_for_rows(read, text):
     assert read(f'id,text\n7,"{text}"\n').texts == {"7": text}

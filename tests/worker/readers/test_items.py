@@ -45,33 +45,20 @@ def test_unclear_columns_are_refused(header, options, message, read):
 
 
 def test_named_columns_survive_json(read):
-    options = ReadOptions(
-        id_column="nr", text_columns=("Frage", "a", "b"), scope_column="kurs", created_column=""
-    )
+    options = ReadOptions(id_column="nr", text_columns=("Frage", "a", "b"), scope_column="kurs", created_column="")
     assert ReadOptions(**json.loads(json.dumps(asdict(options)))) == options
     (item,) = read("Nr,Frage,A,B,Kurs,created\n1,Wo?,hier,dort, 3.0 ,never\n", **asdict(options)).items
     assert list(item.values()) == [2, "1", "3", "Wo?", "hier\ndort", None]
 
 
 def test_records_with_options_or_only_a_body(drain):
-    records = [
-        {"id": 1, "title": "Pick", "options": ["x", "y"]},
-        {"id": 2, "title": None, "body": "Only this"},
-    ]
+    records = [{"id": 1, "title": "Pick", "options": ["x", "y"]}, {"id": 2, "title": None, "body": "Only this"}]
     found = drain(items_from_records(records, ReadOptions()))
     assert [(row["title"], row["body"]) for row in found.items] == [("Pick", "x\ny"), ("", "Only this")]
 
 
 def test_bad_rows_are_rejected_with_line_and_cause(read):
-    lines = [
-        '1,"two\nlines"',
-        '1,"two\nlines"',
-        "1,other",
-        "2, \u200b",
-        ",no id",
-        "3,a,b",
-        "1.23457E+15,rounded",
-    ]
+    lines = ['1,"two\nlines"', '1,"two\nlines"', "1,other", "2, \u200b", ",no id", "3,a,b", "1.23457E+15,rounded"]
     lines += ["x" * 1001 + ",long id", "4," + "a" * 1_000_001, *(f"{n}.0,a\0b" for n in range(10, 20))]
     found = read("\n".join(["id,text", *lines]))
     assert found.texts == {"1": "two\nlines"} | {str(n): "ab" for n in range(10, 20)}

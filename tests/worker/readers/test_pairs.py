@@ -1,11 +1,10 @@
-from pathlib import Path
-
 import pytest
 
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.options import ReadOptions
 from dupwatch.worker.readers.items import read_items
 from dupwatch.worker.readers.pairs import read_pairs
+from tests.support.driving import ROOT
 
 
 @pytest.fixture
@@ -38,10 +37,7 @@ def test_a_closing_history_is_all_duplicates(pairs):
     assert pairs("new,old\n1,2\n", id_column="new", duplicate_of_column="old")[1] == [(2, "1", "2", True)]
 
 
-@pytest.mark.parametrize(
-    "content",
-    ["question1,question2\na,b\n", "qid1,qid2,y\n1,2,0\n"],
-)
+@pytest.mark.parametrize("content", ["question1,question2\na,b\n", "qid1,qid2,y\n1,2,0\n"])
 def test_missing_labels_are_not_made_up(content, pairs):
     with pytest.raises(Refused, match="--label-column"):
         pairs(content)
@@ -54,16 +50,13 @@ def test_a_missing_text_column_does_not_turn_into_id_pairs(pairs):
 
 def test_scoring_keeps_every_row(pairs):
     _, rows, rejected = pairs("question1,question2,is_duplicate\na, ,?\n,,\na,b,\na,b,\n", labelled=False)
-    assert (rows, rejected) == (
-        [(2, "a", "", None), (3, "", "", None), (4, "a", "b", None), (5, "a", "b", None)],
-        [],
-    )
+    assert (rows, rejected) == ([(2, "a", "", None), (3, "", "", None), (4, "a", "b", None), (5, "a", "b", None)], [])
     with pytest.raises(Refused, match="line 3 cannot be scored: 3 fields"):
         pairs("question1,question2\na,b\na,b,c\n", labelled=False)
 
 
 def test_example_labels_are_about_example_questions(drain):
-    examples = Path(__file__).parents[2] / "examples"
+    examples = ROOT / "examples"
     questions = drain(read_items(str(examples / "questions.csv"), ReadOptions()))
     labels = drain(read_pairs(str(examples / "labels.csv"), ReadOptions(), True))
     assert questions.rejected == labels.rejected == []

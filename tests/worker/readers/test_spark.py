@@ -43,7 +43,5 @@ def test_spark_reads_the_export(spark, tmp_path):
     stamps = pa.array([datetime(2024, 1, 31, 17, 20), None], pa.timestamp("ns"))
     rows = pa.table({"item_id": ["007", "=한"], "probability": [0.5, None], "first_flagged_at": stamps})
     write_rows(path := tmp_path / "flags.parquet", rows.schema, rows.to_batches())
-    found = spark.read.parquet(str(path)).selectExpr(
-        "item_id", "probability", "unix_seconds(first_flagged_at)"
-    )
+    found = spark.read.parquet(str(path)).selectExpr("item_id", "probability", "unix_seconds(first_flagged_at)")
     assert list(map(tuple, found.collect())) == [("007", 0.5, 1706721600), ("=한", None, None)]

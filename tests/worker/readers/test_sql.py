@@ -10,7 +10,7 @@ from dupwatch.db.foreign import SourceUnavailable
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.options import ReadOptions
 from dupwatch.worker.readers import watermark
-from dupwatch.worker.readers.items import read_sql_items
+from dupwatch.worker.readers.sql import read_sql_items
 
 QUERY = "SELECT * FROM tickets WHERE subject NOT LIKE '%:spam%' -- all but spam"
 TICKETS = sa.Table(
@@ -45,11 +45,7 @@ class Source:
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def source(request, tmp_path, drain, monkeypatch):
-    url = (
-        f"sqlite:///{tmp_path}/my desk.db"
-        if request.param == "sqlite"
-        else request.getfixturevalue("postgres_url")
-    )
+    url = f"sqlite:///{tmp_path}/my desk.db" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
     engine = sa.create_engine(url)
     monkeypatch.setenv("DUPWATCH_SOURCE_PASSWORD", engine.url.password or "")
     TICKETS.create(engine)
@@ -64,10 +60,7 @@ def test_only_changed_stretches_are_read_again(source):
     assert (len(first.items), first.stream.partial) == (3000, False)
     assert list(source.read().texts) == ["2999"]
     source.put(
-        ticket(2999, 2999, "same stamp"),
-        ticket(5000, 7, "late"),
-        ticket(5001, None, "none"),
-        ticket(5002, 4000, "new"),
+        ticket(2999, 2999, "same stamp"), ticket(5000, 7, "late"), ticket(5001, None, "none"), ticket(5002, 4000, "new")
     )
     night = source.read()
     assert {"same stamp", "late", "none", "new"} < set(night.texts.values())
@@ -110,9 +103,7 @@ def test_a_missing_sqlite_file_is_not_created(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    "form", ["postgresql://u:{}@/d?host={}", "postgresql:///d?password={}&host={}", "u:{}@{}"]
-)
+@pytest.mark.parametrize("form", ["postgresql://u:{}@/d?host={}", "postgresql:///d?password={}&host={}", "u:{}@{}"])
 def test_a_password_in_the_url_is_refused_and_not_repeated(form, tmp_path):
     secret = "s3cret"
     with pytest.raises(Refused, match="DUPWATCH_SOURCE_PASSWORD") as caught:
@@ -139,9 +130,7 @@ def test_the_password_reaches_the_driver_but_no_message(tmp_path, monkeypatch):
 
 def test_rows_that_are_not_read_again_still_settle_the_order_of_dates(source):
     query = """SELECT id, 'text' AS text, subject AS created, "Updated At" FROM tickets"""
-    source.put(
-        ticket(0, 0, "25/12/2023"), *(ticket(number, number, "03/04/2024") for number in range(1, 500))
-    )
+    source.put(ticket(0, 0, "25/12/2023"), *(ticket(number, number, "03/04/2024") for number in range(1, 500)))
     source.read(query)
     again = source.read(query)
     assert again.stream.partial

@@ -13,30 +13,18 @@ import httpx
 import pytest
 
 from dupwatch.worker.config.settings import Settings
-from tests.support.driving import EXAMPLE
+from tests.support.driving import EXAMPLE, ROOT
 from tests.support.fleet import Fleet
 from tests.support.published import published
 from tests.support.servers import free_port, program
 
-ROOT = Path(__file__).parents[2]
-SECRETS = {
-    name: secrets.token_hex(16) for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "DUPWATCH_SERVER__TOKEN")
-}
+SECRETS = {name: secrets.token_hex(16) for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "DUPWATCH_SERVER__TOKEN")}
 PLUGIN_FOLDERS = ("/usr/libexec/docker/cli-plugins", "/usr/lib/docker/cli-plugins")
 
 
 def compose_config(variables):
     compose = program("docker-compose", *PLUGIN_FOLDERS)
-    command = [
-        compose,
-        "-f",
-        ROOT / "docker-compose.yml",
-        "--env-file",
-        os.devnull,
-        "config",
-        "--format",
-        "json",
-    ]
+    command = [compose, "-f", ROOT / "docker-compose.yml", "--env-file", os.devnull, "config", "--format", "json"]
     return subprocess.run(command, env=variables, capture_output=True, text=True)
 
 
@@ -56,9 +44,7 @@ def test_no_secret_has_a_default(missing):
 
 
 def test_ports_are_on_loopback_and_workers_can_scale(services):
-    assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {
-        "127.0.0.1"
-    }
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
     assert not services["worker"].keys() & {"ports", "container_name", "hostname"}
     assert [name for name, service in services.items() if "healthcheck" not in service] == ["migrate"]
 
@@ -96,13 +82,9 @@ def test_the_listed_commands_make_a_working_service(services, postgres, postgres
 
     def is_healthy(name):
         command = list(map(here, services[name]["healthcheck"]["test"][1:]))
-        return (
-            subprocess.run(command, env=os.environ | environment(name), capture_output=True).returncode == 0
-        )
+        return subprocess.run(command, env=os.environ | environment(name), capture_output=True).returncode == 0
 
-    (tmp_path / "dupwatch.toml").write_text(
-        '[collections.default.inbox]\nfolder = "inbox"\nsettle_seconds = 0.1\n'
-    )
+    (tmp_path / "dupwatch.toml").write_text('[collections.default.inbox]\nfolder = "inbox"\nsettle_seconds = 0.1\n')
     (tmp_path / "inbox").mkdir()
     shutil.copy(EXAMPLE, tmp_path / "inbox")
     fleet = Fleet(None, None, tmp_path, program=[])

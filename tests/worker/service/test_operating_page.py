@@ -46,9 +46,7 @@ def test_a_job_goes_on_in_a_restored_dump(store, settings, postgres, database_ur
     driver.runner.run_next()
     url = postgres.new_database()
     dump = subprocess.check_output([postgres.programs / "pg_dump", "--format=custom", database_url])
-    subprocess.run(
-        [postgres.programs / "pg_restore", "--no-owner", "--no-acl", "-d", url], input=dump, check=True
-    )
+    subprocess.run([postgres.programs / "pg_restore", "--no-owner", "--no-acl", "-d", url], input=dump, check=True)
     restored = Settings(database_url=url).open_store()
 
     assert Driver(restored, settings).finish(job_id)["added"] == 1

@@ -20,6 +20,8 @@ from dupwatch.worker.service.webhook import announce
 from tests.support.driving import EXAMPLE
 from tests.support.published import published
 
+pytestmark = pytest.mark.usefixtures("toy_jobs")
+
 
 @pytest.fixture
 def webhook():
@@ -32,11 +34,7 @@ def webhook():
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.events, server.status, server.url = (
-            [],
-            200,
-            f"http://127.0.0.1:{server.server_port}/secret-path",
-        )
+        server.events, server.status, server.url = ([], 200, f"http://127.0.0.1:{server.server_port}/secret-path")
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield server
         server.shutdown()
@@ -58,9 +56,7 @@ def test_a_plain_celery_client_queues_jobs_and_hears_of_their_end(fleet, redis_s
     client.send_task("dupwatch.dedup", kwargs={"full": True}, queue="dupwatch")
     client.send_task("dupwatch.retrain", kwargs={"collection": "default"}, queue="dupwatch")
     client.close()
-    fleet.start(
-        "worker", cwd=elsewhere, env={"DUPWATCH_WEBHOOK_URL": webhook.url, "DUPWATCH_LEASE_SECONDS": "6"}
-    )
+    fleet.start("worker", cwd=elsewhere, env={"DUPWATCH_WEBHOOK_URL": webhook.url, "DUPWATCH_LEASE_SECONDS": "6"})
     fleet.until(lambda: len(webhook.events) >= 4, "four jobs to end")
 
     assert [job.kind for job in fleet.jobs()] == ["ingest", "ingest", "dedup", "retrain"]
@@ -79,12 +75,7 @@ def test_a_plain_celery_client_queues_jobs_and_hears_of_their_end(fleet, redis_s
         ("dedup", (), {"ful": True}, "ful"),
         ("ingest", (), {}, "exactly one of path, url, records"),
         ("ingest", (), {"url": "postgresql://u:hunter2@h/d", "query": "q"}, "holds a password"),
-        (
-            "ingest",
-            (),
-            {"url": "sqlite://", "query": "q", "password_variable": "PGPASSWORD"},
-            "password_variable",
-        ),
+        ("ingest", (), {"url": "sqlite://", "query": "q", "password_variable": "PGPASSWORD"}, "password_variable"),
     ],
 )
 def test_a_bad_call_becomes_a_failed_job(store, settings, kind, args, kwargs, cause):
@@ -120,18 +111,10 @@ def test_the_webhook_is_called_until_it_answers_and_then_no_more(store, settings
 
 def test_logs_are_one_line_and_hold_no_secret(settings):
     urls = {"broker_url": "redis://:p%40ssw0rd@host/0", "webhook_url": "https://hooks.invalid/T0/key"}
-    formatter = JsonFormatter(
-        settings.model_copy(update={name: SecretStr(url) for name, url in urls.items()})
-    )
+    formatter = JsonFormatter(settings.model_copy(update={name: SecretStr(url) for name, url in urls.items()}))
     error = OSError(f"{urls}\nAUTH p@ssw0rd")
     record = logging.makeLogRecord(
-        {
-            "msg": "failed: %s",
-            "args": (error,),
-            "error": error,
-            "exc_info": (OSError, error, None),
-            "job_id": 7,
-        }
+        {"msg": "failed: %s", "args": (error,), "error": error, "exc_info": (OSError, error, None), "job_id": 7}
     )
     record.levelname = "ERROR"
     [line] = formatter.format(record).splitlines()

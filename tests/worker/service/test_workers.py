@@ -6,6 +6,7 @@ import signal
 import time
 import weakref
 
+import pytest
 import redis
 from celery import Celery
 
@@ -15,6 +16,8 @@ from dupwatch.worker.service.tasks import PoolProcess
 from dupwatch.worker.service.waking import wake
 from tests.support.driving import Driver
 from tests.support.servers import wait_until
+
+pytestmark = pytest.mark.usefixtures("toy_jobs")
 
 
 def test_shards_spread_over_workers_and_are_logged(fleet):
@@ -146,10 +149,9 @@ def test_a_call_and_a_follower_outlast_a_database_outage(fleet, postgres, redis_
 
 
 def test_an_idle_process_drops_what_it_kept_for_the_next_step(store, settings, monkeypatch):
-    monkeypatch.setattr("worker.tasks.IDLE_SECONDS", 0)
+    monkeypatch.setattr("dupwatch.worker.service.tasks.IDLE_SECONDS", 0)
     monkeypatch.setattr(
-        "tests.support.rigged.fan_out",
-        lambda step: kept.append(weakref.ref(step.memo.setdefault("index", set()))),
+        "tests.support.rigged.fan_out", lambda step: kept.append(weakref.ref(step.memo.setdefault("index", set())))
     )
     kept = []
     process = PoolProcess(settings, "here:1")

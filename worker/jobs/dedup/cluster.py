@@ -28,9 +28,7 @@ def cluster(step: Step) -> None:
         scored = read_links(segments, run.graph(segments), shard)
         likely = scored[scored["probability"] >= run.possible_threshold]
         # Texts of other shards come along only as the far end of a possible duplicate.
-        keys, scopes, corpus = read_corpus(
-            segments, run.model, run.graph(segments), key_set(shard, likely["other"])
-        )
+        keys, scopes, corpus = read_corpus(segments, run.model, run.graph(segments), key_set(shard, likely["other"]))
         rows = items.by_keys(conn, step.collection_id, keys, run.pin.revision)
         own = contains(shard, np.array([key for _, key in rows], np.int64))
         judged = verdicts.of_items(conn, [row[0] for row, mine in zip(rows, own, strict=True) if mine])
@@ -57,20 +55,13 @@ def cluster(step: Step) -> None:
         job_data.put(conn, step.job.id, f"{STAGED_PAIRS}{step.params['shard']}", json.dumps(staged).encode())
 
 
-def _flags(
-    run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters, own_items: np.ndarray
-) -> Iterator[Pair]:
+def _flags(run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters, own_items: np.ndarray) -> Iterator[Pair]:
     canonical = found.canonical
     reworded = np.flatnonzero(nodes.keys != nodes.keys[canonical])
     reasons = run.model.explain(corpus, nodes.rows[reworded], nodes.rows[canonical[reworded]])
     findings = {
-        node: (
-            round(chance, DECIMALS),
-            reason if chance >= run.pin.threshold else BY_LABEL + reason,
-        )
-        for node, chance, reason in zip(
-            reworded.tolist(), found.probability[reworded].tolist(), reasons, strict=True
-        )
+        node: (round(chance, DECIMALS), reason if chance >= run.pin.threshold else BY_LABEL + reason)
+        for node, chance, reason in zip(reworded.tolist(), found.probability[reworded].tolist(), reasons, strict=True)
     }
     members = nodes.item_nodes[own_items]
     columns = (
@@ -80,32 +71,20 @@ def _flags(
         nodes.keys[canonical[members]],
         members,
     )
-    for item, key, canonical_item, canonical_key, node in zip(
-        *(column.tolist() for column in columns), strict=True
-    ):
+    for item, key, canonical_item, canonical_key, node in zip(*(column.tolist() for column in columns), strict=True):
         if item != canonical_item:
             yield Pair(item, key, canonical_item, canonical_key, *findings.get(node, (1.0, IDENTICAL)))
 
 
-def _possibles(
-    run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters, likely: np.ndarray
-) -> Iterator[Pair]:
+def _possibles(run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters, likely: np.ndarray) -> Iterator[Pair]:
     """For each item that is not flagged, the likeliest older items. These are never in its cluster."""
     newer, older = nodes.of_keys(likely["key"]), nodes.of_keys(likely["other"])
     wanted = np.flatnonzero((older >= 0) & (older < newer))
     wanted = wanted[found.canonical[newer[wanted]] == newer[wanted]]
     wanted = wanted[np.lexsort((-likely["probability"][wanted], newer[wanted]))]
-    wanted = wanted[
-        np.arange(len(wanted)) - np.searchsorted(newer[wanted], newer[wanted]) < POSSIBLE_PER_ITEM
-    ]
+    wanted = wanted[np.arange(len(wanted)) - np.searchsorted(newer[wanted], newer[wanted]) < POSSIBLE_PER_ITEM]
     newer, older = newer[wanted], older[wanted]
     chances = likely["probability"][wanted].astype(float).round(DECIMALS)
-    columns = (
-        nodes.first_items[newer],
-        nodes.keys[newer],
-        nodes.first_items[older],
-        nodes.keys[older],
-        chances,
-    )
+    columns = (nodes.first_items[newer], nodes.keys[newer], nodes.first_items[older], nodes.keys[older], chances)
     reasons = run.model.explain(corpus, nodes.rows[newer], nodes.rows[older])
     return map(Pair._make, zip(*(column.tolist() for column in columns), reasons, strict=True))

@@ -29,9 +29,7 @@ def gather(step: Step) -> None:
 def _revise_old_lists(run: Run, shard: np.ndarray, searched: np.ndarray) -> None:
     with run.reading() as segments:
         found = read_lists(segments, segments.of(NEIGHBOURS), shard)
-        finders, places = np.nonzero(
-            ~np.isnan(found["similarities"]) & ~contains(searched, found["neighbours"])
-        )
+        finders, places = np.nonzero(~np.isnan(found["similarities"]) & ~contains(searched, found["neighbours"]))
         old, similarities = found["neighbours"][finders, places], found["similarities"][finders, places]
         lists = read_lists(segments, run.lists(segments), key_set(old))
 
@@ -47,6 +45,4 @@ def _revise_old_lists(run: Run, shard: np.ndarray, searched: np.ndarray) -> None
     before = lists["neighbours"].copy()
     merge_lists(lists, offered_keys, offered)
     with run.step.checkpoint() as conn:
-        run.segments(conn).add(
-            NEIGHBOURS, "", lists[(lists["neighbours"] != before).any(axis=1)], staged=True
-        )
+        run.segments(conn).add(NEIGHBOURS, "", lists[(lists["neighbours"] != before).any(axis=1)], staged=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dupwatch.db.queries import clusters, items, verdicts
-from dupwatch.models.clustering import linkage
+from dupwatch.models.base.components import components
 from dupwatch.models.search.index import NEIGHBOURS as LIST_LENGTH
 from dupwatch.worker.engine.step import Step
 from dupwatch.worker.jobs.dedup.run import Run
@@ -16,9 +16,9 @@ def link(step: Step) -> None:
     run = Run.of(step)
     with run.reading() as segments:
         conn = segments.conn
-        bound = np.array(
-            [tuple(row) for row in verdicts.between_texts(conn, step.collection_id)], np.int64
-        ).reshape(-1, 2)
+        bound = np.array([tuple(row) for row in verdicts.between_texts(conn, step.collection_id)], np.int64).reshape(
+            -1, 2
+        )
         region = key_set(run.load(conn, "scored"), run.load(conn, "touched"))
         if not run.pin.full:
             region = _widen(run, segments, region, bound)
@@ -30,13 +30,13 @@ def link(step: Step) -> None:
     keys = key_set(edges, likely, copied)
     with step.finish() as conn:
         run.save(conn, "region", region)
-        run.fan_out(conn, "dedup.cluster", _shards(run, keys, components(keys, edges)))
+        run.fan_out(conn, "dedup.cluster", _shards(run, keys, key_components(keys, edges)))
         step.then(conn, "dedup.publish")
 
 
-def components(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def key_components(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """A number for each sorted key, shared by the keys that pairs of keys connect."""
-    return linkage.components(len(keys), *locate(keys, edges).T)
+    return components(len(keys), *locate(keys, edges).T)
 
 
 def _links(run: Run, segments: Segments, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,9 +56,7 @@ def _widen(run: Run, segments: Segments, changed: np.ndarray, bound: np.ndarray)
     fresh = region
     # It repeats because verdicts chain, and can put the copies of one text in different clusters.
     while len(fresh):
-        members = clusters.members(
-            segments.conn, clusters.of_texts(segments.conn, segments.collection_id, fresh)
-        )
+        members = clusters.members(segments.conn, clusters.of_texts(segments.conn, segments.collection_id, fresh))
         mates = key_set(
             (key for row in members for key in (row.text_key, row.canonical_key)),
             bound[contains(fresh, bound[:, 0]), 1],

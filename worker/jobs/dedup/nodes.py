@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 
+from dupwatch.db.records import ItemKey, Verdict
 from dupwatch.models.clustering.clusters import Links
 from dupwatch.worker.vectors.arrays import locate
 
@@ -14,7 +14,7 @@ from dupwatch.worker.vectors.arrays import locate
 class Nodes:
     """Nodes are numbered as their first items come, which must be in order of preference as canonical."""
 
-    def __init__(self, keys: np.ndarray, items: Sequence[sa.Row], verdicts: Sequence[sa.Row]) -> None:
+    def __init__(self, keys: np.ndarray, items: Sequence[ItemKey], verdicts: Sequence[Verdict]) -> None:
         self._verdicts = verdicts
         denied = defaultdict(set)
         for row in verdicts:
@@ -45,22 +45,16 @@ class Nodes:
         pairs = [
             (self.of_item[row.item_id], self.of_item[row.other_id])
             for row in self._verdicts
-            if row.is_duplicate == is_duplicate
-            and row.item_id in self.of_item
-            and row.other_id in self.of_item
+            if row.is_duplicate == is_duplicate and row.item_id in self.of_item and row.other_id in self.of_item
         ]
         left, right = np.array(pairs, np.int64).reshape(-1, 2).T
-        return np.unique(
-            np.column_stack([left, right])[(left < right) & (scopes[left] == scopes[right])], axis=0
-        )
+        return np.unique(np.column_stack([left, right])[(left < right) & (scopes[left] == scopes[right])], axis=0)
 
     def links(self, scored: np.ndarray) -> Links:
         """Scored pairs of texts as links between nodes, each once."""
         low, high = np.sort([self.of_keys(scored["key"]), self.of_keys(scored["other"])], axis=0)
         live = low >= 0
-        pairs, pair_of, counts = np.unique(
-            low[live] << 32 | high[live], return_inverse=True, return_counts=True
-        )
+        pairs, pair_of, counts = np.unique(low[live] << 32 | high[live], return_inverse=True, return_counts=True)
         left, right = pairs >> 32, pairs & 0xFFFFFFFF
         probability = np.bincount(pair_of, scored["probability"][live], len(pairs)) / counts
 

@@ -1,10 +1,11 @@
 """Pins the run and finds what there is to do. A night with no change ends here, with no model loaded."""
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from dupwatch.db.queries import collections, items, registry, reports
+from dupwatch.db.records import CollectionRow, ModelVersion
+from dupwatch.models.encoders.names import is_static
+from dupwatch.worker.engine.messages import DedupParams, DedupResult, RunCounts
 from dupwatch.worker.engine.step import Step
 
 # Used only to warn of a long run: a rough rate for short texts on one core.
@@ -18,32 +19,35 @@ def plan(step: Step) -> None:
     if unchanged:
         with step.finish() as conn:
             (last,) = reports.latest_runs(conn, step.collection_id, 1)
-            idle = {"full_run": False, "texts_encoded": 0, "texts_scored": 0, "newly_flagged": 0}
-            report(
-                conn,
-                step,
-                {"model_version": last.model_version, "items": last.items, "flagged": last.flagged, **idle},
+            kept = RunCounts(
+                model_version=last.model_version,
+                full_run=False,
+                items=last.items,
+                texts_encoded=0,
+                texts_scored=0,
+                flagged=last.flagged,
+                newly_flagged=0,
+                candidate_recall=None,
             )
+            report(conn, step, kept)
     else:
         _plan_work(step)
 
 
-def report(conn: sa.Connection, step: Step, counts: dict[str, Any]) -> None:
+def report(conn: sa.Connection, step: Step, counts: RunCounts) -> None:
     reports.record_run(conn, step.job.id, counts)
-    step.conclude(conn, {"run_id": step.job.id, "candidate_recall": None, **counts})
+    step.conclude(conn, DedupResult(run_id=step.job.id, **counts))
 
 
-def _threshold(step: Step, version: sa.Row) -> float:
+def _threshold(step: Step, version: ModelVersion) -> float:
     return (
-        step.job.params.get("threshold")
-        or step.settings.threshold_of(step.job.collection)
-        or version.threshold
+        DedupParams(**step.job.params).threshold or step.settings.threshold_of(step.job.collection) or version.threshold
     )
 
 
-def _must_redo_all(step: Step, collection: sa.Row, version: sa.Row) -> bool:
+def _must_redo_all(step: Step, collection: CollectionRow, version: ModelVersion) -> bool:
     published = (collection.published_version, collection.published_threshold)
-    return bool(step.job.params.get("full")) or published != (version.version, _threshold(step, version))
+    return DedupParams(**step.job.params).full or published != (version.version, _threshold(step, version))
 
 
 def _nothing_changed(conn: sa.Connection, step: Step) -> bool:
@@ -80,7 +84,7 @@ def _plan_work(step: Step) -> None:
 
         run.save(conn, "touched", key_set(changed, stale))
         run.save(conn, "encoded", np.array(len(unencoded)))
-        transformer = version.encoder != "fast"
+        transformer = not is_static(version.encoder)
         notice = _long_run_notice(step, len(unencoded)) if transformer else None
         run.fan_out(conn, "dedup.encode", run.split(unencoded), transformer, notice=notice)
         step.then(conn, "dedup.index")

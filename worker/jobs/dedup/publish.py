@@ -11,10 +11,12 @@ import sqlalchemy as sa
 from dupwatch.db.ledger import job_data, jobs
 from dupwatch.db.queries import clusters, collections, counts, possibles
 from dupwatch.db.queries import segments as stored_segments
+from dupwatch.db.states import JobKind, JobState
 from dupwatch.worker.clusters.flagging import Pair, replace_clusters
+from dupwatch.worker.engine.messages import RunCounts
 from dupwatch.worker.engine.step import Step
 from dupwatch.worker.jobs.dedup.cluster import STAGED_PAIRS
-from dupwatch.worker.jobs.dedup.link import components
+from dupwatch.worker.jobs.dedup.link import key_components
 from dupwatch.worker.jobs.dedup.plan import report
 from dupwatch.worker.jobs.dedup.run import Run
 from dupwatch.worker.vectors.arrays import contains, from_bytes, key_set
@@ -49,7 +51,7 @@ def publish(step: Step) -> None:
 
         recall = job_data.find(conn, step.job.id, "recall")
         totals = counts.totals(conn, collection_id)
-        summary = {
+        summary: RunCounts = {
             "model_version": pin.version,
             "full_run": pin.full,
             "items": totals["items"],
@@ -78,7 +80,7 @@ def _entangled(changed: set[int], members: Sequence[Any]) -> set[int]:
         return set()
     edges = np.array([(member.text_key, member.canonical_key) for member in members], np.int64).reshape(-1, 2)
     keys = key_set(edges, changed)
-    component = components(keys, edges)
+    component = key_components(keys, edges)
     return set(keys[np.isin(component, component[contains(key_set(changed), keys)])].tolist())
 
 
@@ -104,7 +106,9 @@ def _publish_segments(conn: sa.Connection, run: Run) -> None:
     in_use = {segment.id for segment in [*vectors, *run.graph(segments)]}
     for kind in CENTROIDS, CELLS:
         in_use.update(segment.id for segment in segments.of(kind, [layout.version] if layout else []))
-    if jobs.latest(conn, run.step.collection_id, "retrain", ["running"]):  # Its challenger has vectors too.
+    if jobs.latest(
+        conn, run.step.collection_id, JobKind.RETRAIN, [JobState.RUNNING]
+    ):  # Its challenger has vectors too.
         versions = run.model.vector_versions
         in_use.update(segment.id for segment in segments.of(VECTORS) if segment.version not in versions)
     kinds = (VECTORS, CENTROIDS, CELLS, GRAPH)

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import sqlalchemy as sa
-
-from dupwatch.models.encoders.names import DEFAULT_ENCODER
+from dupwatch.db.records import ModelVersion
+from dupwatch.models.encoders.names import DEFAULT_ENCODER, is_static
+from dupwatch.models.scorers.registry import DEFAULT_KIND, KINDS, MOST_ACCURATE
 from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.engine.messages import RetrainParams
 
 # Fewer labels do more for the scorer than for an encoder.
 _LABELS_TO_TUNE_FAST = 5_000
@@ -32,12 +32,16 @@ class Plan:
     newest_label: int
 
     @property
+    def learns(self) -> bool:
+        return KINDS[self.kind].learns
+
+    @property
     def trains_networks(self) -> bool:
-        return self.kind == "stack" and not self.keeps_encoder
+        return KINDS[self.kind].fine_tunes and not self.keeps_encoder
 
     @property
     def tunes_encoder(self) -> bool:
-        fits_fast = self.encoder == "fast" and not self.keeps_encoder
+        fits_fast = is_static(self.encoder) and not self.keeps_encoder
         return self.trains_networks or (fits_fast and self.labels >= _LABELS_TO_TUNE_FAST)
 
     @property
@@ -46,39 +50,35 @@ class Plan:
 
 
 def choose(
-    params: dict[str, Any],
+    params: RetrainParams,
     minutes: float,
     labels: int,
     newest_label: int,
-    versions: Sequence[sa.Row],
+    versions: Sequence[ModelVersion],
     encoders_used: Collection[str],
     last_one_failed: bool,
 ) -> Plan:
-    asked_kind, asked_encoder = params.get("model"), params.get("encoder")
+    asked_kind, asked_encoder = params.model, params.encoder
     active = next((version for version in versions if version.active), None)
     earlier = [Plan(**version.details["plan"]) for version in versions if "plan" in version.details]
     in_use = active.encoder if active else DEFAULT_ENCODER
     encoder = asked_encoder or in_use
 
-    justified = labels >= _LABELS_FOR_STACK and minutes >= _MINUTES_FOR_STACK and encoder != "fast"
+    justified = labels >= _LABELS_FOR_STACK and minutes >= _MINUTES_FOR_STACK and not is_static(encoder)
     due = all(labels >= _GROWTH_FOR_NETWORKS * plan.labels for plan in earlier if plan.trains_networks)
     # A machine that cannot train networks, for want of memory, must still get new trees.
-    left_to_us = bool(params.get("automatic")) and not asked_kind and not last_one_failed
-    networks = asked_kind == "stack" or (left_to_us and justified and due)
-    if networks and encoder == "fast":
+    left_to_us = params.automatic and not last_one_failed
+    networks = KINDS[asked_kind].fine_tunes if asked_kind else left_to_us and justified and due
+    if networks and is_static(encoder):
         raise Refused("`stack` fine-tunes a transformer, which `fast` is not: add --encoder accurate")
     keeps_encoder = active is not None and asked_encoder is None and not networks
-    keeps_stack = keeps_encoder and active is not None and active.kind == "stack"
-    kind = asked_kind or ("stack" if networks or keeps_stack else "xgboost")
+    keeps_stack = keeps_encoder and active is not None and KINDS[active.kind].fine_tunes
+    kind = asked_kind or (MOST_ACCURATE if networks or keeps_stack else DEFAULT_KIND)
 
     # To return to the default from another encoder is a choice too.
     chosen = asked_encoder or any(plan.encoder_was_asked for plan in earlier)
-    unchosen = (
-        not chosen and set(encoders_used) <= {DEFAULT_ENCODER} and not (kind == "stack" and keeps_encoder)
-    )
-    untried = all(
-        labels >= _GROWTH_FOR_ENCODER_COMPARISON * plan.labels for plan in earlier if plan.encoder_is_open
-    )
+    unchosen = not chosen and set(encoders_used) <= {DEFAULT_ENCODER} and not (KINDS[kind].fine_tunes and keeps_encoder)
+    untried = all(labels >= _GROWTH_FOR_ENCODER_COMPARISON * plan.labels for plan in earlier if plan.encoder_is_open)
     return Plan(
         kind=kind,
         encoder=encoder,

@@ -8,13 +8,14 @@ import numpy as np
 from dupwatch.db.queries import items, registry
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.encoders.base import Encoder
-from dupwatch.models.encoders.names import DEFAULT_ENCODER
+from dupwatch.models.encoders.names import DEFAULT_ENCODER, is_static
 from dupwatch.models.encoders.registry import pretrained
 from dupwatch.models.encoders.transformer import as_transformer
 from dupwatch.models.model import Model, fit_builtin
 from dupwatch.models.training.record import TRAINING, TUNING
 from dupwatch.models.training.tuning import fine_tuned, with_fast_encoder
 from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.engine.messages import Outcome
 from dupwatch.worker.engine.step import Step
 from dupwatch.worker.jobs.retrain.language import suited_to_language
 from dupwatch.worker.jobs.retrain.outcome import activated_by, conclude
@@ -32,16 +33,16 @@ def fit(step: Step) -> None:
         active = registry.find(conn, step.collection_id)
         sample = items.sample_texts(conn, step.collection_id, artifacts.FIT_SAMPLE)
         in_use = artifacts.load(conn, active).encoder if active and not plan.encoder_was_asked else None
-    if plan.kind != "builtin":
+    if plan.learns:
         sample = _topped_up(sample, retrain)
 
     start = fit_builtin(sample, _starting_encoder(retrain, in_use), runtime)
-    if active is None and plan.kind != "builtin":
+    if active is None and plan.learns:
         _register_first(step, start, sample)
-    if plan.encoder == "fast" and not plan.keeps_encoder:
-        tuning = None if plan.kind == "builtin" else (retrain.labels, retrain.split)
+    if is_static(plan.encoder) and not plan.keeps_encoder:
+        tuning = (retrain.labels, retrain.split) if plan.learns else None
         start = with_fast_encoder(start, sample, runtime, tuning)
-    if plan.kind == "builtin":
+    if not plan.learns:
         return _activate_label_free(retrain, start, len(sample))
     if plan.encoder_is_open:
         start = suited_to_language(retrain, start, sample)
@@ -52,9 +53,7 @@ def fit(step: Step) -> None:
         start, curve = fine_tuned(start, retrain.labels, retrain.split, runtime, control)
     artifact = start.to_bytes()
     with step.finish() as conn:
-        retrain.stage(
-            conn, {"start": artifact, "encoder_curve": json.dumps(curve and curve._asdict()).encode()}
-        )
+        retrain.stage(conn, {"start": artifact, "encoder_curve": json.dumps(curve and curve._asdict()).encode()})
         step.then(conn, "retrain.encode")
     return None
 
@@ -63,7 +62,7 @@ def _starting_encoder(retrain: RetrainState, in_use: Encoder | None) -> Encoder:
     if in_use is not None:
         return in_use if retrain.plan.keeps_encoder else replace(as_transformer(in_use), tuned=b"")
     name = retrain.plan.encoder
-    return pretrained(DEFAULT_ENCODER if name == "fast" else name, retrain.runtime)
+    return pretrained(DEFAULT_ENCODER if is_static(name) else name, retrain.runtime)
 
 
 def _refuse_if_too_large(encoder: Encoder, runtime: Runtime) -> None:
@@ -93,10 +92,8 @@ def _register_first(step: Step, start: Model, sample: list[str]) -> None:
 
 def _activate_label_free(retrain: RetrainState, model: Model, texts: int) -> None:
     step = retrain.step
-    gate_note = (
-        f"the {model.encoder.name} encoder was asked for. There are too few labels to measure what it costs"
-    )
+    gate_note = f"the {model.encoder.name} encoder was asked for. There are too few labels to measure what it costs"
     with step.finish() as conn:
         version = artifacts.register(conn, step.collection_id, model, gate_note, {"texts": texts})
         registry.activate(conn, version, activated_by(step))
-        conclude(step, conn, "activated", gate_note, retrain.plan.newest_label, version)
+        conclude(step, conn, Outcome.ACTIVATED, gate_note, retrain.plan.newest_label, version)

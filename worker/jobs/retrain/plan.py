@@ -4,21 +4,24 @@ from dataclasses import replace
 
 from dupwatch.db.ledger import jobs
 from dupwatch.db.queries import items, labels, registry
+from dupwatch.db.states import RAN_TO_END, REVIEWED, JobKind, JobState
+from dupwatch.models.encoders.names import is_static
+from dupwatch.models.scorers.registry import KINDS, LABEL_FREE
+from dupwatch.worker.engine.messages import Outcome
 from dupwatch.worker.engine.step import Step
 from dupwatch.worker.jobs.retrain.choice import choose
-from dupwatch.worker.jobs.retrain.outcome import conclude, give_up, is_automatic
+from dupwatch.worker.jobs.retrain.outcome import conclude, give_up, params_of
 from dupwatch.worker.jobs.retrain.request import check_request
-from dupwatch.worker.labels.origins import REVIEWED
 from dupwatch.worker.versions import activation
 
 
 def plan(step: Step) -> None:
     """A night with no new labels ends here, with nothing heavy loaded."""
-    check_request(step.job.params)
+    check_request(params_of(step))
     with step.store.read() as conn:
         seen = activation.newest_label_seen(conn, step.collection_id)
         due = activation.new_labels(conn, step.collection_id)
-    if is_automatic(step) and not due:
+    if params_of(step).automatic and not due:
         give_up(step, "there are no new labels", seen)
     else:
         _plan_work(step)
@@ -35,11 +38,12 @@ def _plan_work(step: Step) -> None:
         tuned, size = tuned_texts(conn, active), items.count(conn, step.collection_id)
         versions = registry.every(conn, step.collection_id)
         used = {one.encoder for one in registry.history(conn, step.collection_id)}
-        last = jobs.latest(conn, step.collection_id, "retrain", ["done", "failed"])
+        last = jobs.latest(conn, step.collection_id, JobKind.RETRAIN, RAN_TO_END)
+    params = params_of(step)
     label_set = LabelSet.of([(*row[:-1], row[-1] in REVIEWED) for row in rows])
-    minutes = step.job.params.get("budget") or step.settings.training.budget_minutes
-    failed = last is not None and last.state == "failed"
-    chosen = choose(step.job.params, minutes, len(rows), newest, versions, used, failed)
+    minutes = params.budget or step.settings.training.budget_minutes
+    failed = last is not None and last.state == JobState.FAILED
+    chosen = choose(params, minutes, len(rows), newest, versions, used, failed)
 
     try:
         check_enough(label_set)
@@ -48,16 +52,16 @@ def _plan_work(step: Step) -> None:
             split(label_set, learnt, tuned if chosen.keeps_encoder else NO_TEXTS, chosen.tunes_encoder),
         )
     except TooFewLabels as shortage:
-        if step.job.params.get("model") is not None or not chosen.encoder_was_asked:
+        if params.model is not None or not chosen.encoder_was_asked:
             return give_up(step, str(shortage), newest)
-        chosen, labelled = replace(chosen, kind="builtin"), None
+        chosen, labelled = replace(chosen, kind=LABEL_FREE), None
         if active is not None and not chosen.changes_encoder:
-            if active.kind != "builtin":
+            if KINDS[active.kind].learns:
                 return give_up(step, str(shortage), newest)
-            if chosen.encoder != "fast" or active.fitted_on == size:
+            if not is_static(chosen.encoder) or active.fitted_on == size:
                 gate_note = f"the {chosen.encoder} encoder is in use already"
                 with step.finish() as conn:
-                    return conclude(step, conn, "skipped", gate_note, newest)
+                    return conclude(step, conn, Outcome.SKIPPED, gate_note, newest)
 
     with step.finish() as conn:
         RetrainState(step).pin(conn, chosen, labelled)

@@ -1,12 +1,12 @@
 """What may be asked of a retrain."""
 
 from pathlib import Path
-from typing import Any
 
 from dupwatch.models.base.settings import MOST_MINUTES
 from dupwatch.models.encoders.names import ENCODERS
 from dupwatch.models.scorers.registry import TRAINED
 from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.engine.messages import RetrainParams
 
 
 def located(encoder: str | None) -> str | None:
@@ -16,8 +16,8 @@ def located(encoder: str | None) -> str | None:
     return encoder
 
 
-def check_request(params: dict[str, Any]) -> None:
-    kind, encoder, budget = map(params.get, ("model", "encoder", "budget"))
+def check_request(params: RetrainParams) -> None:
+    kind, encoder, budget = params.model, params.encoder, params.budget
     if kind is not None and kind not in TRAINED:
         raise Refused(f"there is no kind of model {kind!r}: choose from {', '.join(TRAINED)}")
     if encoder is not None and encoder not in ENCODERS and not (encoder and Path(encoder).is_dir()):

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from dupwatch.db.ledger import job_data
 from dupwatch.db.queries import published, registry
+from dupwatch.db.records import ModelVersion
 from dupwatch.models.base.control import TrainingControl
 from dupwatch.models.model import Model
 from dupwatch.models.training.label_set import LabelSet
@@ -79,7 +80,7 @@ class RetrainState:
         return StoredVectors(self.step, self.labels, sampled=not same_encoder)
 
     @cached_property
-    def active(self) -> tuple[sa.Row, Model]:
+    def active(self) -> tuple[ModelVersion, Model]:
         with self.step.store.read() as conn:
             version = registry.find(conn, self.step.collection_id)
             assert version is not None  # `fit` has seen to it.
@@ -104,7 +105,7 @@ def learnt_texts(conn: sa.Connection, collection_id: int) -> np.ndarray:
     return _record(conn, trained[-1]).learnt if trained else NO_TEXTS
 
 
-def tuned_texts(conn: sa.Connection, version: sa.Row | None) -> np.ndarray:
+def tuned_texts(conn: sa.Connection, version: ModelVersion | None) -> np.ndarray:
     """Those that a version's networks were trained on, perhaps for an earlier version."""
     if version is None:
         return NO_TEXTS
@@ -117,5 +118,5 @@ def tuned_texts(conn: sa.Connection, version: sa.Row | None) -> np.ndarray:
     return NO_TEXTS
 
 
-def _record(conn: sa.Connection, version: sa.Row) -> TrainingRecord:
+def _record(conn: sa.Connection, version: ModelVersion) -> TrainingRecord:
     return TrainingRecord.from_bytes(registry.file(conn, version.id, TrainingRecord.FILE) or b"")

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from dupwatch.models.scorers.registry import KINDS
 from dupwatch.models.training.record import TUNING
 from dupwatch.models.training.splits import TooFewLabels
 from dupwatch.worker.engine.step import Step
@@ -30,11 +31,9 @@ def train(step: Step) -> None:
     except TooFewLabels as shortage:
         return give_up(step, str(shortage), plan.newest_label)
 
-    sections = ("stack", "xgboost") if plan.kind == "stack" else (plan.kind,)
+    sections = KINDS[plan.kind].settings
     parameters = settings.model_dump(by_alias=True)
-    parameters = {
-        name: value for name, value in parameters.items() if not isinstance(value, dict) or name in sections
-    }
+    parameters = {name: value for name, value in parameters.items() if not isinstance(value, dict) or name in sections}
     notes = {
         "curve": trained.curve._asdict(),
         "encoder_curve": json.loads(retrain.staged("encoder_curve")),

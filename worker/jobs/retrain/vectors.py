@@ -6,11 +6,13 @@ import numpy as np
 import sqlalchemy as sa
 
 from dupwatch.db.queries import collections, items, labels
+from dupwatch.models.encoders.names import is_static
 from dupwatch.models.model import Model
 from dupwatch.models.training.label_set import LabelSet
 from dupwatch.models.training.mining import StoredTexts, places_in
 from dupwatch.worker.engine.step import Step
-from dupwatch.worker.vectors.arrays import contains, key_set, records
+from dupwatch.worker.vectors.arrays import contains, key_set, locate, records
+from dupwatch.worker.vectors.encoding import encode_and_store
 from dupwatch.worker.vectors.keys import scope_key
 from dupwatch.worker.vectors.segments import SEGMENT_ROWS, VECTORS, Segments
 
@@ -34,21 +36,15 @@ class StoredVectors:
             vectors[places >= 0] = stored_texts.vectors[places[places >= 0]]
             found |= places >= 0
         for part in self._in_parts(np.flatnonzero(~found)):
-            vectors[part], versions = model.embed(
-                [self._labels.texts[row] for row in rows[part]], self._runtime
-            )
-            if model.encoder.name != "fast":  # It is quicker than the database.
+            vectors[part], versions = model.embed([self._labels.texts[row] for row in rows[part]], self._runtime)
+            if not is_static(model.encoder.name):  # It is quicker than the database.
                 with self._step.checkpoint() as conn:
                     # A text that was purged meanwhile must not get its vector back.
                     collections.lock(conn, self._step.collection_id)
                     span = hashes[part[[0, -1]]].tolist()
-                    live = contains(
-                        key_set(labels.text_hashes(conn, self._step.collection_id, *span)), hashes[part]
-                    )
+                    live = contains(key_set(labels.text_hashes(conn, self._step.collection_id, *span)), hashes[part])
                     made = records(key=hashes[part], vector=vectors[part])
-                    self._segments(conn).add_vectors(
-                        labels.VECTORS, model.vector_versions, made[live], versions[live]
-                    )
+                    self._segments(conn).add_vectors(labels.VECTORS, model.vector_versions, made[live], versions[live])
         return vectors
 
     def stored_texts(self, model: Model) -> StoredTexts | None:
@@ -59,9 +55,7 @@ class StoredVectors:
     def tidy(self, conn: sa.Connection, versions: Collection[str]) -> None:
         """Keep only these versions' label vectors, and none of a text whose labels have been purged."""
         segments = self._segments(conn)
-        segments.remove(
-            [segment for segment in segments.of(labels.VECTORS) if segment.version not in versions]
-        )
+        segments.remove([segment for segment in segments.of(labels.VECTORS) if segment.version not in versions])
         live = key_set(labels.text_hashes(conn, self._step.collection_id))
         kept = segments.keys(segments.of(labels.VECTORS))
         segments.erase(labels.VECTORS, kept[~contains(live, kept)])
@@ -78,15 +72,8 @@ class StoredVectors:
         # Keys are hashes, so the lowest are a fair sample.
         wanted = labelled | (np.cumsum(~labelled) <= _MOST_UNLABELLED_TO_ENCODE)
         for part in self._in_parts(np.flatnonzero(wanted & ~found)):
-            vectors[part], versions = model.embed(self._texts(keys[part]), self._runtime)
-            rows = records(key=keys[part], scope=scopes[part], vector=vectors[part])
-            with self._step.checkpoint() as conn:
-                # A text that was deleted meanwhile must not get its vector back.
-                collections.lock(conn, self._step.collection_id)
-                live = contains(
-                    key_set(items.live_keys(conn, self._step.collection_id, keys[part])), keys[part]
-                )
-                self._segments(conn).add_vectors(VECTORS, model.vector_versions, rows[live], versions[live])
+            rows = encode_and_store(self._step, model, keys[part])
+            vectors[locate(keys, rows["key"])] = rows["vector"]
         keys, scopes, vectors = (
             column[wanted if self._sampled else wanted | found] for column in (keys, scopes, vectors)
         )

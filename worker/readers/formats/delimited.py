@@ -126,11 +126,7 @@ def _rows(file: TextFile, layout: Layout, quoting: str | None, columns: Sequence
         feed.row_size, feed.row_line = 0, layout.header_line + reader.line_num + 1
         if len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip()):
             # Files that were joined end to end repeat their header.
-            if (
-                cells[-1] != layout.names[-1]
-                or width == 1
-                or [cells[0].lstrip("\ufeff"), *cells[1:]] != layout.names
-            ):
+            if cells[-1] != layout.names[-1] or width == 1 or [cells[0].lstrip("\ufeff"), *cells[1:]] != layout.names:
                 yield line, [cells[column] for column in columns]
         elif "".join(cells).strip("\0\x1a \t\xa0"):
             if len(cells) < width and not feed.last.endswith(("\n", "\r")):

@@ -22,12 +22,7 @@ def find_header(rows: Sequence[Sequence[str]], known: Collection[str]) -> int | 
         index
         for index, count in enumerate(filled)
         if count
-        and (
-            index == 0
-            or count > max(filled[:index])
-            or not filled[index - 1]
-            and count >= max(filled[:index])
-        )
+        and (index == 0 or count > max(filled[:index]) or not filled[index - 1] and count >= max(filled[:index]))
     ]
     best = max(starts, key=lambda index: (count_known(rows[index], known), filled[index]), default=None)
     if best is not None and not count_known(rows[best], known):

@@ -17,9 +17,7 @@ MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-ENCODING_ADVICE = (
-    "Name its encoding with --encoding (such as cp1252, cp949 or utf-16-le), or save it as UTF-8."
-)
+ENCODING_ADVICE = "Name its encoding with --encoding (such as cp1252, cp949 or utf-16-le), or save it as UTF-8."
 
 
 class TextFile:

@@ -53,22 +53,16 @@ def _parts(folder: Path) -> dict[Path, dict[str, str | None]]:
         hidden = any(step.startswith(("_", ".")) and "=" not in step for step in steps)
         if path.is_file() and not hidden and path.suffix.lower() in (".parquet", ".parq", ".pq", ""):
             pairs = (step.split("=", 1) for step in steps[:-1] if "=" in step)
-            parts[path] = {
-                unquote(key): None if value == SPARK_NULL else unquote(value) for key, value in pairs
-            }
+            parts[path] = {unquote(key): None if value == SPARK_NULL else unquote(value) for key, value in pairs}
     if not parts:
-        raise Refused(
-            "the folder holds no Parquet parts. Name a file, or a folder that Spark wrote as Parquet."
-        )
+        raise Refused("the folder holds no Parquet parts. Name a file, or a folder that Spark wrote as Parquet.")
     return parts
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(
-            path, coerce_int96_timestamp_unit="us", buffer_size=1 << 20, pre_buffer=False
-        ) as file:
+        with pq.ParquetFile(path, coerce_int96_timestamp_unit="us", buffer_size=1 << 20, pre_buffer=False) as file:
             yield file
     except (pa.ArrowException, OSError, UnicodeError, OverflowError) as error:
         raise Refused(f"{path.name} is truncated, damaged or not Parquet: {error}") from None

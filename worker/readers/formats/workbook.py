@@ -75,9 +75,7 @@ def _check_size(path: Path) -> None:
         unpacked = sum(part.file_size for part in parts)
         limits.check_unpacked(path.stat().st_size, unpacked)
         if unpacked > limits.WORKBOOK_BYTES:
-            raise Refused(
-                f"the workbook unpacks to over {limits.WORKBOOK_BYTES // 10**6} MB. Save it as CSV."
-            )
+            raise Refused(f"the workbook unpacks to over {limits.WORKBOOK_BYTES // 10**6} MB. Save it as CSV.")
         cells = 0
         for part in parts:
             with archive.open(part) as xml:

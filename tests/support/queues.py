@@ -6,7 +6,7 @@ from tests.support.fleet import Fleet
 from tests.support.rigged import TOY_JOBS, TOY_STEPS
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def toy_jobs(monkeypatch):
     for table, additions in (STEPS, TOY_STEPS), (FIRST_STEP, TOY_JOBS):
         for name, value in additions.items():
@@ -14,7 +14,7 @@ def toy_jobs(monkeypatch):
 
 
 @pytest.fixture
-def fleet(postgres_url, redis_server, tmp_path, monkeypatch):
+def fleet(toy_jobs, postgres_url, redis_server, tmp_path, monkeypatch):
     variables = {
         "DATABASE_URL": postgres_url,
         "BROKER_URL": redis_server.url,

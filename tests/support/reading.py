@@ -35,6 +35,4 @@ def saved(tmp_path):
 
 @pytest.fixture
 def read(saved, drain):
-    return lambda content, name="items.csv", **options: drain(
-        read_items(saved(content, name), ReadOptions(**options))
-    )
+    return lambda content, name="items.csv", **options: drain(read_items(saved(content, name), ReadOptions(**options)))
