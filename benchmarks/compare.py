@@ -61,10 +61,14 @@ def sweep(runs: dict[float, np.ndarray], groups: np.ndarray, default: float) -> 
 
 def semhash_quality(options: argparse.Namespace, model: object, groups: np.ndarray) -> Result:
     flags, _ = peer(options, "semhash", "qqp_dev_items.parquet", "--model", model, "--thresholds", *COSINES)
-    runs = {cosine: np.arange(len(groups)) for cosine in COSINES}
+    return sweep(runs_of(flags, COSINES, len(groups)), groups, default=0.9)
+
+
+def runs_of(flags: pd.DataFrame, cosines: np.ndarray, size: int) -> dict[float, np.ndarray]:
+    runs = {cosine: np.arange(size) for cosine in cosines}
     for cosine, part in flags.groupby("threshold"):
         runs[cosine][part.right] = part.left
-    return sweep(runs, groups, default=0.9)
+    return runs
 
 
 def with_models_of(install: Install, name: str) -> Install:

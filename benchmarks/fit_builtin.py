@@ -23,7 +23,7 @@ from dupwatch.models.encoders.tuning.distillation import fit_fast
 from dupwatch.models.model import fit_builtin
 from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.pairs.corpus import Corpus
-from dupwatch.models.rules.lookalikes import differences
+from dupwatch.models.rules.lookalikes import word_differences
 from dupwatch.models.scorers.builtin import meaning_terms, spelling_terms
 from dupwatch.models.search.index import nearest_within
 from dupwatch.models.text.cleaning import clean
@@ -79,13 +79,13 @@ def stream(items: pd.DataFrame, encoder: Encoder, runtime: Runtime) -> Stream:
     neighbours = nearest_within(vectors, threads=runtime.threads)
     corpus = Corpus(texts, vectors, neighbours.similarities)
     pairs = model.pairs(corpus, *candidate_pairs(model, neighbours), runtime)
-    pairs = pairs.take(differences(pairs) == 0)
+    pairs = pairs.take(pairs.in_batches(word_differences) == 0)
     return Stream(pairs, groups[pairs.left] == groups[pairs.right])
 
 
 def fit(streams: list[Stream], by_spelling: bool = False, duplicate_weight: float = MEANING_WEIGHT) -> list[float]:
     terms = np.concatenate([pairs.in_batches(spelling_terms if by_spelling else meaning_terms) for pairs, _ in streams])
-    fitted = LogisticRegression(C=100, max_iter=1000, class_weight={False: 1, True: duplicate_weight})
+    fitted = LogisticRegression(alpha=0.01 / len(terms), max_iter=1000, class_weight={False: 1, True: duplicate_weight})
     fitted.fit(terms[:, 1:], np.concatenate([labels for _, labels in streams]))
     return np.r_[fitted.intercept_, fitted.coef_[0]].round(2).tolist()
 

@@ -1,6 +1,6 @@
 """What dupwatch finds with no labels, through its real commands.
 
-    python -m benchmarks.quality DATA_FOLDER [nights korean multilingual hadoop lookalikes]
+    python -m benchmarks.quality DATA_FOLDER [nights hadoop lookalikes]
 
 Each result is a line of JSON. `benchmarks.compare` has the figures that stand beside the peers'.
 """
@@ -8,7 +8,6 @@ Each result is a line of JSON. `benchmarks.compare` has the figures that stand b
 import argparse
 import json
 import tempfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,7 +16,7 @@ import pandas as pd
 
 from benchmarks.install import LOOKALIKES, Install, Result
 from dupwatch.lookup.checking import Checker
-from dupwatch.models.clustering.measures import bootstrap, flag_measures, group_counts, measures_of, pair_f1
+from dupwatch.models.clustering.measures import flag_measures, pair_f1
 from dupwatch.worker.vectors.keys import join_text
 
 NIGHTS = 10
@@ -39,34 +38,6 @@ def nights(data: Path, install: Install) -> Iterator[Result]:
         "at_once": flag_measures(at_once, groups)._asdict(),
         "full_runs": [run["full_run"] for run in runs],
     }
-
-
-def korean(data: Path, install: Install) -> Iterator[Result]:
-    items = pd.read_parquet(data / "korean_items.parquet")
-    # The constants for spelling were fitted on the other third of the groups.
-    items = items[[zlib.crc32(str(group).encode()) % 3 != 0 for group in items.true_group]]
-    pairs = pd.read_parquet(data / "korean_pairs.parquet").query("question1 != question2")
-    flagged, truth = install.scored(pairs).flagged.to_numpy() == 1, pairs.is_duplicate.to_numpy() == 1
-    yield {
-        "set": "korean_pairs",
-        "pairs": len(pairs),
-        "precision": truth[flagged].mean(),
-        "recall": flagged[truth].mean(),
-    }
-
-    install.run("run", install.file(items.drop(columns="true_group")))
-    counts = group_counts(install.canonical(items), items.true_group.to_numpy())
-    intervals = {
-        f"{name}_interval": bootstrap(lambda rows, at=at: measures_of(rows)[at], counts)
-        for at, name in enumerate(["precision", "recall"])
-    }
-    yield {"set": "korean_items", "items": len(items), **measures_of(counts)._asdict(), **intervals}
-
-
-def multilingual(data: Path, install: Install) -> Iterator[Result]:
-    """The same as `korean`, with that encoder."""
-    install.run("retrain", "--encoder", "multilingual")
-    yield from korean(data, install)
 
 
 def hadoop(data: Path, install: Install) -> Iterator[Result]:
@@ -100,7 +71,7 @@ def lookalikes(_: Path, install: Install) -> Iterator[Result]:
 
 
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (nights, korean, multilingual, hadoop, lookalikes)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (nights, hadoop, lookalikes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("benchmarks", nargs="*", default=benchmarks)

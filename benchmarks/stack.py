@@ -25,6 +25,7 @@ from dupwatch.models.clustering.pipeline import candidate_links, cluster_links
 from dupwatch.models.encoders.registry import pretrained
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
+from dupwatch.models.rules.step import CASES
 from dupwatch.models.scorers import builtin
 from dupwatch.models.scorers.base import Scorer
 from dupwatch.models.scorers.stack import Stack
@@ -71,10 +72,10 @@ def pieces(options: argparse.Namespace, trained: Install) -> Iterator[Result]:
     scorer = model.scorer
     assert isinstance(scorer, TrainedScorer) and isinstance(scorer.learner, Stack)
     pieces: dict[str, Scorer] = {
-        "the label-free scorer": builtin.for_encoder(model.encoder),
+        "the label-free scorer": builtin.for_model(model.encoder, model.tables),
         "the first trees": replace(scorer, learner=scorer.learner.first),
         "the whole stack": scorer,
-        "without the look-alike rules": replace(scorer, trusted_from=[0] * len(scorer.trusted_from)),
+        "without the look-alike rules": replace(scorer, trusted_from=dict.fromkeys(CASES, 0)),
     }
     for name, piece in pieces.items():
         variant = replace(model, scorer=piece)
@@ -99,7 +100,9 @@ def _swept(model: Model, corpus: Corpus, near: Neighbours, groups: np.ndarray, r
 
 def _model(install: Install) -> Model:
     settings = install.settings
-    return choose_model(settings.open_store(), settings, "default", None)
+    model = choose_model(settings.open_store(), "default", None)
+    assert model is not None
+    return model
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """The `dupwatch` command. Commands import what they need when they run, so that help is instant."""
 
+import logging
 import os
 import sys
 
@@ -33,9 +34,16 @@ app.command()(services.scheduler)
 app.command()(services.migrate)
 
 
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if not logging.root.handlers:  # A service logs them as JSON.
+            note(record.getMessage())
+
+
 def main() -> None:
     """Exit status: 0 done, 1 failed, 2 wrong call or refused input."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")  # TensorFlow's remarks would bury our progress.
+    logging.getLogger("dupwatch.notices").addHandler(_Notices())
     try:
         app()
     except Exception as error:

@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -12,14 +12,21 @@ from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.encoders import embedding
 from dupwatch.models.encoders import registry as encoders
 from dupwatch.models.encoders.base import Encoder
-from dupwatch.models.encoders.names import is_static
+from dupwatch.models.encoders.calibration import offset_for
+from dupwatch.models.encoders.names import ENCODERS, is_static
+from dupwatch.models.encoders.transformer import is_pretrained
 from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.pairs.corpus import Corpus
+from dupwatch.models.rules import step as rules
 from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE
 from dupwatch.models.rules.reasons import reasons
 from dupwatch.models.scorers import builtin
 from dupwatch.models.scorers import registry as scorers
 from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.scorers.judged import Judge
+from dupwatch.models.text.cleaning import clean
+from dupwatch.models.text.language import ENGLISH, language_of
+from dupwatch.models.text.rescaling import FEWEST_TO_WHITEN, Rescaling
 from dupwatch.models.text.tables import Tables, fit_tables
 
 # The cosine that a neighbour needs to be worth scoring, at these ranks and in between.
@@ -27,6 +34,7 @@ _RANKS = (0, 1, 3, 9)
 _LEAST_COSINES = (0.52, 0.66, 0.76, 0.82)
 # With the fast encoder and many short texts, reading them is most of a run, and little is found further away.
 _LEAST_COSINES_IN_HASTE = (0.78, 0.82, 0.85, 0.87)
+_TEXTS_WHITENED, _CHARACTERS_WHITENED = 2_000, 400
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,7 @@ class Model:
     tables: Tables
     scorer: Scorer
     threshold: float
+    judge: Judge | None = None
 
     @property
     def kind(self) -> str:
@@ -68,20 +77,29 @@ class Model:
         if not len(left):
             return np.empty(0, np.float32)
         pairs = self.pairs(corpus, left, right, runtime)
-        probabilities = np.array(self.scorer.predict(pairs), np.float32)
+        probabilities = pairs.in_batches(self._score_batch).astype(np.float32)
         identity = pairs.parsed.identity
         probabilities[identity[pairs.left] == identity[pairs.right]] = 1
         probabilities[(pairs.parsed.length[pairs.rows] == 0).any(axis=1)] = 0
         return probabilities
 
-    def explain(self, corpus: Corpus, left: np.ndarray, right: np.ndarray) -> list[str]:
-        """For a moderator: what is the same, or what differs. It reads no weights of the encoder."""
-        batches = self.pairs(corpus, left, right, Runtime()).batches()
-        return [reason for batch in batches for reason in reasons(batch)]
+    def _score_batch(self, pairs: Pairs) -> np.ndarray:
+        probabilities, margins = self.scorer.predict(pairs), np.full((len(pairs), 2), np.nan)
+        if self.judge is not None:
+            probabilities, margins = self.judge.rescore(pairs, probabilities)
+        return rules.apply(pairs, probabilities, margins, self.scorer.trusted_from, self.threshold)
+
+    def explain(self, corpus: Corpus, left: np.ndarray, right: np.ndarray, alike: np.ndarray) -> list[str]:
+        """What is the same in pairs that are `alike`, and what differs in others. It runs no network."""
+        found: list[str] = []
+        for batch in self.pairs(corpus, left, right, Runtime()).batches():
+            found += reasons(batch, np.asarray(alike[len(found) : len(found) + len(batch)]))
+        return found
 
     def to_bytes(self) -> bytes:
+        manifest = {"kind": self.kind, "threshold": float(self.threshold), "judge": self.judge and asdict(self.judge)}
         files = {
-            "model.json": json.dumps({"kind": self.kind, "threshold": float(self.threshold)}).encode(),
+            "model.json": json.dumps(manifest).encode(),
             "tables.npz": self.tables.to_bytes(),
             **{f"encoder/{name}": data for name, data in self.encoder.files().items()},
             **{f"scorer/{name}": data for name, data in self.scorer.files().items()},
@@ -108,10 +126,25 @@ class Model:
             Tables.from_bytes(files["tables.npz"]),
             scorers.restore(manifest["kind"], folder("scorer/")),
             manifest["threshold"],
+            Judge(**manifest["judge"]) if manifest.get("judge") else None,
         )
 
 
-def fit_builtin(sample_texts: Sequence[str], encoder: Encoder, runtime: Runtime) -> Model:
+def fit_builtin(
+    sample_texts: Sequence[str], encoder: Encoder, runtime: Runtime, judge: bool = False, whiten: bool = True
+) -> Model:
     """The model that needs no labels. The sample may be of any size, even empty."""
     tables = fit_tables(sample_texts, encoder.tokenizer(runtime).get_vocab())
-    return Model(encoder, tables, builtin.for_encoder(encoder), builtin.THRESHOLD)
+    tables = replace(tables, rescaling=_fit_rescaling(sample_texts if whiten else [], encoder, tables, runtime))
+    return Model(encoder, tables, builtin.for_model(encoder, tables), builtin.THRESHOLD, Judge() if judge else None)
+
+
+def _fit_rescaling(texts: Sequence[str], encoder: Encoder, tables: Tables, runtime: Runtime) -> Rescaling:
+    if not is_pretrained(encoder):  # A fitted one has its scale from the labels, or its own constants.
+        return Rescaling()
+    rescaling = Rescaling() if encoder.name in ENCODERS else Rescaling(offset_for(encoder, runtime))
+    if not encoder.multilingual:
+        return rescaling
+    cleaned = (clean(text, tables.boilerplate).lower()[:_CHARACTERS_WHITENED] for text in texts[:_TEXTS_WHITENED])
+    foreign = [text for text in cleaned if language_of(text, tables.known_words) != ENGLISH]
+    return rescaling.with_whitening(encoder.encode(foreign, runtime)) if len(foreign) >= FEWEST_TO_WHITEN else rescaling

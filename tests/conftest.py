@@ -13,7 +13,7 @@ pytest_plugins = ["tests.support.queues", "tests.support.reading"]
 def clean_environment(tmp_path, monkeypatch):
     """Each test starts in an empty folder, untouched by the developer's own settings."""
     for name in list(os.environ):
-        if name.startswith("DUPWATCH_") and name != "DUPWATCH_ENCODER_FOLDER":
+        if name.startswith("DUPWATCH_") and name not in ("DUPWATCH_ENCODER_FOLDER", "DUPWATCH_JUDGE_FOLDER"):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
 

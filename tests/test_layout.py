@@ -9,8 +9,8 @@ PACKAGE = ROOT / "dupwatch"
 # From the lowest up. A module imports only from its own room and from those before it.
 ROOMS = """
     db.states db.schema db.records db.bulk db.store db.foreign db.queries db.ledger
-    models.base models.text models.search models.encoders models.pairs models.rules models.scorers models.model
-    models.clustering models.training
+    models.base models.text models.search models.encoders models.judge models.pairs models.rules models.scorers
+    models.model models.clustering models.training
     worker.config worker.engine worker.readers worker.vectors worker.versions worker.clusters worker.labels
     worker.items worker.jobs worker.service
     scheduler

@@ -84,10 +84,13 @@ def scoped_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -
     return {key: (scope, text) for key, scope, text in conn.execute(query.order_by(items.c.id.desc())).all()}
 
 
+def sample_keys(conn: sa.Connection, collection_id: int, size: int) -> Sequence[int]:
+    """Keys are hashes, so the lowest are a fair sample whatever the order of ingestion."""
+    return conn.scalars(_of(collection_id, items.c.text_key).distinct().order_by(items.c.text_key).limit(size)).all()
+
+
 def sample_texts(conn: sa.Connection, collection_id: int, size: int) -> list[str]:
-    """Distinct texts. Keys are hashes, so the lowest are a fair sample whatever the order of ingestion."""
-    lowest = _of(collection_id, items.c.text_key).distinct().order_by(items.c.text_key).limit(size)
-    return [text for _, text in sorted(texts(conn, collection_id, conn.scalars(lowest).all()).items())]
+    return [text for _, text in sorted(texts(conn, collection_id, sample_keys(conn, collection_id, size)).items())]
 
 
 def keys_changed(conn: sa.Connection, collection_id: int, after: int, limit: int | None = None) -> Sequence[int]:

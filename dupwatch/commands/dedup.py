@@ -7,7 +7,6 @@ from typer import Option
 from dupwatch.commands import options, summaries
 from dupwatch.db.states import UNFINISHED, JobKind, JobState
 from dupwatch.install import existing_collection, open_install, user_name
-from dupwatch.models.encoders.names import DEFAULT_ENCODER
 from dupwatch.terminal import print_json, say
 from dupwatch.worker.config.options import ITEM_OPTIONS, LoadOptions, ReadOptions
 from dupwatch.worker.engine.messages import DedupParams, RetrainParams
@@ -97,7 +96,7 @@ def _submit_encoder_change(conn: sa.Connection, collection: str, encoder: str, t
 
     collection_id = collections.ensure(conn, collection)
     active = registry.find(conn, collection_id)
-    if (active.encoder if active else DEFAULT_ENCODER) == encoder:
+    if active is not None and active.encoder == encoder:
         return None
     # An interrupted run with the old encoder would be finished first, only to be redone.
     for job in jobs.recent(conn, collection_id, JobKind.DEDUP, UNFINISHED):

@@ -58,7 +58,7 @@ def score(
     if collection != "default":
         with store.read() as conn:
             existing_collection(conn, collection)
-    model = choose_model(store, settings, collection, version)
+    model = choose_model(store, collection, version)
     write_csv(sys.stdout, scored_schema(pairs), score_pairs(store, settings, collection, model, pairs))
 
 

@@ -10,7 +10,8 @@ from dupwatch.db.records import CollectionRow
 from dupwatch.db.store import Store
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
-from dupwatch.models.search.index import Index
+from dupwatch.models.scorers.registry import KINDS
+from dupwatch.models.search.index import NEIGHBOURS, Index
 from dupwatch.worker.clusters.flagging import DECIMALS, IDENTICAL
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.settings import Settings
@@ -20,7 +21,7 @@ from dupwatch.worker.vectors.graph import embed_texts
 from dupwatch.worker.vectors.indexing import Part, read_part, vector_segments
 from dupwatch.worker.vectors.keys import join_text, scope_key, text_key
 from dupwatch.worker.vectors.segments import Segments
-from dupwatch.worker.versions import artifacts
+from dupwatch.worker.versions import artifacts, label_free
 
 CANDIDATES = 50
 # Of the items that no run has seen yet, the latest so many are encoded here.
@@ -78,7 +79,7 @@ class Checker:
                     model = artifacts.load(conn, version)
                     published = read_part(segments, model, vector_segments(segments, model))
             if version is None:  # Outside the transaction, as it may download the encoder.
-                model = artifacts.unregistered(sample, self._settings)
+                model = label_free.unregistered(sample, self._settings)
                 published = self._encode_pending(collection.id, model, key_set(), None)
             keys = key_set(changed[:MOST_PENDING])
             pending = self._encode_pending(collection.id, model, keys[~contains(published.keys, keys)], known)
@@ -92,6 +93,8 @@ class Checker:
         if (snapshot := self._snapshot) is None:
             return []
         model, collection, runtime = snapshot.model, snapshot.collection, self._settings.runtime()
+        threshold = self._settings.threshold_of(self._name) or collection.published_threshold or model.threshold
+        own_key = text_key(scope, text)
         vector, _ = model.embed([text], runtime)
         near = np.concatenate(
             [_nearest(part, vector, scope, max(CANDIDATES, limit)) for part in (snapshot.published, snapshot.pending)]
@@ -101,17 +104,19 @@ class Checker:
         with self._store.read() as conn:
             texts = items.texts(conn, collection.id, near["key"])
             near = near[contains(key_set(texts), near["key"])]
-            corpus = Corpus([text, *(texts[key] for key in near["key"].tolist())], np.vstack([vector, near["vector"]]))
+            corpus = Corpus(
+                [text, *(texts[key] for key in near["key"].tolist())],
+                np.vstack([vector, near["vector"]]),
+                None if KINDS[model.kind].learns else _neighbourhood(near, own_key),
+            )
             rows = np.arange(1, len(corpus))
             probabilities = model.score(corpus, 0 * rows, rows, runtime)
             best = np.argsort(-probabilities, kind="stable")[:limit]
-            reasons = model.explain(corpus, 0 * best, rows[best])
+            reasons = model.explain(corpus, 0 * best, rows[best], probabilities[best] >= threshold)
             rank = {key: place for place, key in enumerate(near["key"][best].tolist())}
             found = sorted(items.with_keys(conn, collection.id, rank), key=lambda row: rank[row.text_key])[:limit]
             cluster_of = clusters.of_items(conn, [item.id for item in found])
 
-        threshold = self._settings.threshold_of(self._name) or collection.published_threshold or model.threshold
-        own_key = text_key(scope, text)
         matches = []
         for item in found:
             place = rank[item.text_key]
@@ -133,6 +138,14 @@ class Checker:
             rows = np.concatenate([earlier[contains(keys, known.keys)], rows])
         keys, scopes, vectors = (np.ascontiguousarray(rows[name]) for name in ("key", "scope", "vector"))
         return Part(keys, scopes, vectors, Index(vectors, scopes))
+
+
+def _neighbourhood(near: np.ndarray, own_key: int) -> np.ndarray:
+    """The new text's neighbours, so that the judge reads only the nearest, as in a run."""
+    similarities = np.full((len(near) + 1, NEIGHBOURS), np.nan, np.float32)
+    nearest = near["similarity"][near["key"] != own_key][:NEIGHBOURS]
+    similarities[0, : len(nearest)] = nearest
+    return similarities
 
 
 def _same_publication(old: CollectionRow, new: CollectionRow) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 class Runtime:
     threads: int = 1
     encoder_folder: Path | None = None
+    judge_folder: Path | None = None
 
 
 class EncoderUnavailable(Exception):

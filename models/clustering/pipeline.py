@@ -1,6 +1,7 @@
 """The whole job in memory, with the kernels of the stored run: for the gate, benchmarks and tests."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.search.index import Neighbours, nearest_within
 from dupwatch.models.text.folding import fold
 
+TEXTS_TO_ADAPT_TO = 8_192
+
 
 def candidate_pairs(model: Model, neighbours: Neighbours) -> tuple[np.ndarray, np.ndarray]:
     """The pairs worth scoring, each once, lower row first."""
@@ -18,6 +21,19 @@ def candidate_pairs(model: Model, neighbours: Neighbours) -> tuple[np.ndarray, n
     others, size = neighbours.rows[rows, ranks], len(neighbours.rows)
     keys = np.sort(np.minimum(rows, others) * size + np.maximum(rows, others))
     return np.divmod(keys[np.diff(keys, prepend=-1) > 0], max(size, 1))
+
+
+def adapted(model: Model, sample: Corpus, runtime: Runtime, scopes: np.ndarray | None = None) -> Model:
+    """With its judge adapted to the collection that the texts are drawn from."""
+    if model.judge is None or not len(sample):
+        return model
+    rows = np.random.default_rng(0).permutation(len(sample))[:TEXTS_TO_ADAPT_TO]
+    neighbours = nearest_within(sample.vectors[rows], None if scopes is None else scopes[rows], threads=runtime.threads)
+    corpus = Corpus(
+        [sample.texts[row] for row in rows], sample.vectors[rows], neighbours.similarities, memory=sample.memory
+    )
+    pairs = model.pairs(corpus, *candidate_pairs(model, neighbours), runtime)
+    return replace(model, judge=model.judge.adapted(pairs, model.scorer.predict(pairs))) if len(pairs) else model
 
 
 def candidate_links(model: Model, corpus: Corpus, neighbours: Neighbours, runtime: Runtime) -> Links:

@@ -14,7 +14,6 @@ from dupwatch.models.text.language import ENGLISH, language_of
 from dupwatch.models.text.ngrams import normalised, sketch, tfidf
 from dupwatch.models.text.tables import Tables
 
-_RULES = "4"  # Change it with anything that changes a vector: cleaning, language, n-grams, the mix.
 _TEXTS_AT_ONCE = 16_384
 _NGRAM_TEXTS_AT_ONCE = 512
 
@@ -40,15 +39,21 @@ class Mix(NamedTuple):
     common: np.ndarray
 
 
-def mix_of(languages: np.ndarray, lengths: np.ndarray, multilingual: bool) -> Mix:
-    unknown = (_SPELLING_IF_MULTILINGUAL if multilingual else _SPELLING)[languages]
+def mix_of(languages: np.ndarray, lengths: np.ndarray, encoder: Encoder, tables: Tables) -> Mix:
+    unknown = (_SPELLING_IF_MULTILINGUAL if encoder.multilingual else _SPELLING)[languages]
     long = np.interp(lengths, _LONG, (0, _SPELLING_IF_LONG)).astype(np.float32) * (languages == ENGLISH)
-    return Mix(1 - unknown - long, unknown * (1 - LIFT) + long, unknown * LIFT)
+    # Whitened cosines are as low as those of n-grams, and are lifted alike.
+    lifted = (1 - unknown) * LIFT * _are_whitened(languages, tables)
+    return Mix(1 - unknown - long - lifted, unknown * (1 - LIFT) + long, unknown * LIFT + lifted)
+
+
+def _are_whitened(languages: np.ndarray, tables: Tables) -> np.ndarray:
+    return (languages != ENGLISH) & tables.rescaling.whitens
 
 
 def vector_versions(encoder: Encoder, tables: Tables) -> tuple[str, str]:
     """The first is for vectors of meaning alone, which outlive a refit that finds the same boilerplate."""
-    prefix = f"{_RULES}-{encoder.digest[:16]}"
+    prefix = f"{tables.recipe}-{encoder.digest[:16]}"
     return f"{prefix}-{tables.cleaning_digest[:16]}", f"{prefix}-{tables.digest[:16]}"
 
 
@@ -59,8 +64,8 @@ def embed(texts: Sequence[str], encoder: Encoder, tables: Tables, runtime: Runti
         part = slice(start, start + _TEXTS_AT_ONCE)
         lowered = [clean(text, tables.boilerplate).lower() for text in texts[part]]
         languages = np.array([language_of(text, tables.known_words) for text in lowered])
-        mix = mix_of(languages, np.array([len(text) for text in lowered]), encoder.multilingual)
-        vectors[part] = quantise(_mixed(lowered, mix, encoder, tables, runtime))
+        mix = mix_of(languages, np.array([len(text) for text in lowered]), encoder, tables)
+        vectors[part] = quantise(_mixed(lowered, mix, _are_whitened(languages, tables), encoder, tables, runtime))
         versions[part] = mix.spelling > 0
     return vectors, versions
 
@@ -96,20 +101,28 @@ def _meaning_rows(texts: list[str], encoder: Encoder, tables: Tables, runtime: R
     changed = np.flatnonzero(list(map(str.__ne__, texts, respelt, strict=False)))
     add(changed, [respelt[row] for row in changed], np.ones(len(changed)))
     add(*_titles(texts))
-    return rows
+    return tables.rescaling.calibrated(rows)
 
 
-def _mixed(texts: list[str], mix: Mix, encoder: Encoder, tables: Tables, runtime: Runtime) -> np.ndarray:
+def _mixed(
+    texts: list[str], mix: Mix, whitened: np.ndarray, encoder: Encoder, tables: Tables, runtime: Runtime
+) -> np.ndarray:
     rows = np.zeros((len(texts), encoder.dimensions), np.float32)
     known = np.flatnonzero(mix.meaning > 0)
     if len(known):
         rows[known] = _meaning_rows([texts[row] for row in known.tolist()], encoder, tables, runtime)
     common = unit(np.where(np.bitwise_count(np.arange(encoder.dimensions)) % 2, 1, -1)[None])
+    if whitened.any():
+        rows[whitened] = _apart_from(common, tables.rescaling.whitened(rows[whitened]))
     spelt = np.flatnonzero(mix.spelling > 0)
     for start in range(0, len(spelt), _NGRAM_TEXTS_AT_ONCE):
         part = spelt[start : start + _NGRAM_TEXTS_AT_ONCE]
         spelling = sketch(spelling_rows([texts[row] for row in part], tables), encoder.dimensions)
-        spelling = unit(spelling - (spelling * common).sum(axis=1, keepdims=True) * common)
+        spelling = _apart_from(common, spelling)
         of_meaning, of_spelling, of_common = (np.sqrt(share[part, None]) for share in mix)
         rows[part] = of_meaning * rows[part] + of_spelling * spelling + of_common * common
     return rows
+
+
+def _apart_from(direction: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return unit(rows - (rows * direction).sum(axis=1, keepdims=True) * direction)

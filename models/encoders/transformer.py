@@ -92,6 +92,10 @@ class TransformerEncoder:
         )
 
 
+def is_pretrained(encoder: Encoder) -> bool:
+    return isinstance(encoder, TransformerEncoder) and not encoder.tuned
+
+
 def as_transformer(encoder: Encoder) -> TransformerEncoder:
     if not isinstance(encoder, TransformerEncoder):
         raise ValueError(f"This needs a transformer, such as `accurate`, not the encoder `{encoder.name}`.")

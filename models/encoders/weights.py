@@ -1,7 +1,10 @@
 """Where pretrained weights come from: a folder that the user names, or one download."""
 
+import logging
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from threading import Lock
 
@@ -9,7 +12,11 @@ from dupwatch.models.base.runtime import EncoderUnavailable, Runtime
 from dupwatch.models.encoders.bert import FILES, Bert, read_bert
 
 _SECONDS_TO_ANSWER = 10
+_VARIABLE = "DUPWATCH_ENCODER_FOLDER"
 _loading = Lock()
+_folders: dict[Pretrained, Path] = {}
+
+log = logging.getLogger("dupwatch.notices")
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ PUBLISHED = {
         revision="e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     ),
 }
+_MEGABYTES = {PUBLISHED["accurate"].repository: 90, PUBLISHED["multilingual"].repository: 480}
 
 
 def load_folder(folder: Path) -> Bert:
@@ -63,11 +71,43 @@ def load(source: Pretrained, runtime: Runtime) -> Bert:
             )
     if not source.repository:
         return _verified(source, Path(source.folder))
-    folder = _download(source)
+    what = f"the encoder ({_MEGABYTES[source.repository]} MB)"
+    return downloaded(source, FILES, partial(_verified, source), what, _VARIABLE)
+
+
+def downloaded[Network](
+    source: Pretrained, files: tuple[str, ...], read: Callable[[Path], Network], what: str, variable: str
+) -> Network:
+    """From the hub's cache. Files that are missing there, or damaged, are fetched."""
+    if (folder := _cached(source, files)) is not None:
+        with suppress(EncoderUnavailable):
+            return read(folder)
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+
     try:
-        return _verified(source, folder)
-    except EncoderUnavailable:  # The hub's cache is damaged.
-        return _verified(source, _download(source, again=True))
+        # A download retries for minutes. One plain request first tells at once that there is no network.
+        get_hf_file_metadata(
+            hf_hub_url(source.repository, files[0], revision=source.revision), timeout=_SECONDS_TO_ANSWER
+        )
+        log.warning("Downloading %s, once: %s", what, source.repository)
+        fetch = partial(hf_hub_download, source.repository, revision=source.revision, force_download=folder is not None)
+        paths = list(map(fetch, files))
+    except Exception as error:  # The hub's client raises those of whichever HTTP library it uses.
+        raise EncoderUnavailable(
+            f"Cannot download {what}, {source.repository}: {error}. "
+            f"Try again with a network, or copy it here. {_how_to_copy(source, files, variable)}"
+        ) from error
+    return read(Path(paths[0]).parent)
+
+
+def _cached(source: Pretrained, files: tuple[str, ...]) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    if source not in _folders:
+        paths = [try_to_load_from_cache(source.repository, name, revision=source.revision) for name in files]
+        if all(isinstance(path, str) for path in paths):
+            _folders[source] = Path(str(paths[0])).parent
+    return _folders.get(source)
 
 
 def _verified(source: Pretrained, folder: Path) -> Bert:
@@ -80,31 +120,8 @@ def _verified(source: Pretrained, folder: Path) -> Bert:
     return bert
 
 
-@cache
-def _download(source: Pretrained, again: bool = False) -> Path:
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
-
-    cached = [try_to_load_from_cache(source.repository, name, revision=source.revision) for name in FILES]
-    paths = [path for path in cached if isinstance(path, str)]
-    if again or len(paths) < len(FILES):
-        try:
-            # A download retries for minutes. One plain request first tells at once that there is no network.
-            url = hf_hub_url(source.repository, FILES[0], revision=source.revision)
-            get_hf_file_metadata(url, timeout=_SECONDS_TO_ANSWER)
-            paths = [
-                hf_hub_download(source.repository, name, revision=source.revision, force_download=again)
-                for name in FILES
-            ]
-        except Exception as error:  # The hub's client raises those of whichever HTTP library it uses.
-            raise EncoderUnavailable(
-                f"Cannot download the encoder {source.repository}: {error}. "
-                f"Try again with a network, or copy it here. {_how_to_copy(source)}"
-            ) from error
-    return Path(paths[0]).parent
-
-
-def _how_to_copy(source: Pretrained) -> str:
+def _how_to_copy(source: Pretrained, files: tuple[str, ...] = FILES, variable: str = _VARIABLE) -> str:
     return (
-        f"On a machine with a network, run `hf download {source.repository} {' '.join(FILES)} "
-        f"--revision {source.revision} --local-dir FOLDER`, then set DUPWATCH_ENCODER_FOLDER to that folder."
+        f"On a machine with a network, run `hf download {source.repository} {' '.join(files)} "
+        f"--revision {source.revision} --local-dir FOLDER`, then set {variable} to that folder."
     )

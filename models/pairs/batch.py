@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,11 @@ class Pairs:
         return np.concatenate([compute(batch) for batch in self.batches()])
 
     @cached_property
+    def memo(self) -> dict[str, Any]:
+        """For what both the scorer and the rules work out of a batch."""
+        return {}
+
+    @cached_property
     def rows(self) -> np.ndarray:
         """rows[pair, side]"""
         return np.column_stack([self.left, self.right])
@@ -64,7 +70,7 @@ class Pairs:
 
     @cached_property
     def mix(self) -> Mix:
-        return mix_of(self.parsed.language[self.rows], self.parsed.length[self.rows], self.encoder.multilingual)
+        return mix_of(self.parsed.language[self.rows], self.parsed.length[self.rows], self.encoder, self.tables)
 
     @cached_property
     def cosines(self) -> np.ndarray:

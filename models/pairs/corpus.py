@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from dupwatch.models.judge.memory import Memory
+
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
@@ -20,6 +22,7 @@ class Corpus:
     vectors: np.ndarray
     similarities: np.ndarray | None = None
     parsed: dict[str, Any] = field(default_factory=dict, repr=False)  # by digest of the model's tables
+    memory: Memory = field(default_factory=Memory, repr=False)  # the judge's
 
     def __len__(self) -> int:
         return len(self.texts)

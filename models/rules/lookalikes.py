@@ -11,7 +11,7 @@ from dupwatch.models.rules.word_order import swapped_words
 from dupwatch.models.text.words import Role
 
 POSSIBLE_SHARE = 0.5  # Of the threshold: from here a pair is a possible duplicate.
-_HELD_SHARES = (0.6, 0.7)  # Of the threshold: all that a look-alike scores above the first goes in between.
+_HELD_FROM = 0.6  # Of the threshold: what a look-alike scores above this is squeezed.
 
 _LONG_RUN = 20  # Words in a row.
 _SWAP_COSINE = 0.85  # A swap hardly moves a vector, so it is sought beside changed words only from here.
@@ -19,6 +19,8 @@ _UNSPACED_SHARE = 0.4  # Of a word, for one character of Chinese, Japanese or Th
 
 
 class Difference(IntEnum):
+    """Stored trees take these numbers as an input, so they never change."""
+
     NONE = 0
     OPTIONS = 1
     PASSAGE = 2  # A long run of words is shared, and the rest is not.
@@ -30,16 +32,19 @@ class Difference(IntEnum):
     DIRECTION = 8  # To or from, on or off.
     WORDS = 9  # A word or a short name is replaced.
     CONTEXT = 10  # What was left out as boilerplate differs, and outweighs the rest.
+    NOTATION = 11  # Primes, brackets, underscores, option letters.
+    CASE = 12
+    SPELLING = 13  # Nearly one word, but no typo.
+    MARKUP = 14
+    SENTENCE = 15  # A sentence is shared, and the rest is not.
+    OBLIGATION = 16  # May or must.
+    QUALIFIER = 17  # One text is the other with words put in.
+    CONTRADICTION = 18  # By the judge.
 
 
-def differences(pairs: Pairs) -> np.ndarray:
-    """The first kind of Difference that each pair shows, unless there is evidence that it means the same."""
-    return pairs.in_batches(differences_in_batch)
-
-
-def hold_back(probabilities: np.ndarray, held: np.ndarray, threshold: float) -> np.ndarray:
+def hold_back(probabilities: np.ndarray, held: np.ndarray, threshold: float, most_share: float = 0.7) -> np.ndarray:
     """Turn the flags among `held` into possible duplicates, keeping their order."""
-    knee, most = (threshold * share for share in _HELD_SHARES)
+    knee, most = threshold * _HELD_FROM, threshold * most_share
     return np.where(held, np.interp(probabilities, (0, knee, 1), (0, knee, most)), probabilities)
 
 
@@ -51,20 +56,34 @@ def missing_words(words: Alignment) -> np.ndarray:
     return words.total(tokens, np.where(words.trait("unspaced", tokens), _UNSPACED_SHARE, 1))
 
 
-def differences_in_batch(pairs: Pairs) -> np.ndarray:
-    kinds = visible_differences(pairs)
-    replaced = np.flatnonzero(kinds == Difference.WORDS)
-    kinds[replaced[mean_the_same(pairs, replaced)]] = Difference.NONE
-    return kinds
+def word_differences(pairs: Pairs) -> np.ndarray:
+    """The first kind that each pair of a batch shows by its words alone. The quick score and the trees go by it."""
+    if "word differences" not in pairs.memo:
+        kinds = first_of(word_findings(pairs))
+        replaced = np.flatnonzero(kinds == Difference.WORDS)
+        kinds[replaced[mean_the_same(pairs, replaced)]] = Difference.NONE
+        pairs.memo["word differences"] = kinds
+    return pairs.memo["word differences"]
 
 
-def visible_differences(pairs: Pairs) -> np.ndarray:
+def first_of(found: dict[Difference, np.ndarray]) -> np.ndarray:
+    return np.select(list(found.values()), list(found), Difference.NONE).astype(np.uint8)
+
+
+def word_findings(pairs: Pairs) -> dict[Difference, np.ndarray]:
+    """For each kind, the pairs that show it."""
+    if "word findings" not in pairs.memo:
+        pairs.memo["word findings"] = _findings(pairs)
+    return pairs.memo["word findings"]
+
+
+def _findings(pairs: Pairs) -> dict[Difference, np.ndarray]:
     words = pairs.alignment
     missing, content = words.missing_counts, missing_words(words)
     options = pairs.parsed.options[pairs.rows]
     little_else = (content.max(axis=1) <= 2) & (missing[Role.LIGHT].min(axis=1) <= 1)
     negated = words.role_counts[Role.NEGATION] > 0
-    found = {
+    return {
         Difference.OPTIONS: options.all(axis=1)
         & (options[:, 0] != options[:, 1])
         & missing[Role.CONTENT :].any(axis=(0, 2)),
@@ -78,7 +97,6 @@ def visible_differences(pairs: Pairs) -> np.ndarray:
         Difference.WORDS: content.all(axis=1) & _one_thing_replaced(words, content),
         Difference.CONTEXT: _contexts_differ(pairs),
     }
-    return np.select(list(found.values()), list(found), Difference.NONE).astype(np.uint8)
 
 
 def _numbers_differ(words: Alignment) -> np.ndarray:

@@ -12,7 +12,7 @@ from dupwatch.models.base.control import Curve
 from dupwatch.models.base.logistic import fit_logistic
 from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.scorers import builtin
-from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.scorers.builtin import BuiltinScorer
 from dupwatch.models.scorers.learner import TrainingTask
 from dupwatch.models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, predict, rows_of
 
@@ -80,7 +80,7 @@ class Trees:
 @dataclass(frozen=True)
 class Boosted:
     trees: Trees
-    label_free: Scorer
+    label_free: BuiltinScorer
     names: list[str]
 
     def logits(self, pairs: Pairs) -> np.ndarray:
@@ -112,7 +112,9 @@ def rows_for(task: TrainingTask) -> tuple[Rows, Rows]:
 
 def train_on(training: Rows, stopping: Rows, task: TrainingTask) -> tuple[Boosted, Curve]:
     trees, curve = boost(training, stopping, task)
-    return Boosted(trees, builtin.for_encoder(task.training.pairs.encoder), list(COLUMNS)), curve
+    return Boosted(
+        trees, builtin.for_model(task.training.pairs.encoder, task.training.pairs.tables), list(COLUMNS)
+    ), curve
 
 
 def boost(training: Rows, stopping: Rows, task: TrainingTask) -> tuple[Trees, Curve]:

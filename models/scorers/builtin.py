@@ -1,18 +1,27 @@
-"""The scorer that needs no labels: small logistic models, and rules for what they cannot see."""
+"""The quick score, which needs no labels: small logistic models over cosines and words."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import expit
 
 from dupwatch.models.encoders.base import Encoder
-from dupwatch.models.encoders.embedding import LIFT
 from dupwatch.models.encoders.names import is_static
 from dupwatch.models.pairs.batch import Pairs
-from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE, Difference, differences_in_batch, hold_back, missing_words
-from dupwatch.models.scorers.features import RIVALS, comparable_cosines, distance_ratio, rivals, weights_of_words
+from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE, Difference, hold_back, missing_words, word_differences
+from dupwatch.models.scorers.features import (
+    RIVALS,
+    are_alone,
+    comparable_cosines,
+    distance_ratio,
+    rivals,
+    weights_of_words,
+)
 from dupwatch.models.text.language import FOREIGN, SYLLABIC
+from dupwatch.models.text.tables import Tables
 from dupwatch.models.text.words import Role
 
 THRESHOLD = 0.5
@@ -27,6 +36,10 @@ _MEANING = {
 }
 _ALPHABETIC = [-0.93, 2.48, 0.01, -2.69]
 _SYLLABIC = [-3.52, 13.15, -2.14, -3.87]
+# Printed by benchmarks/fit_languages.py, in the order of `mixed_terms`.
+_MIXED = {"plain": [-1.35, 3.06, -0.66, -2.3, 4.34], "whitened": [-6.59, 1.24, -0.38, -2.43, 12.62]}
+# Added to their log-odds. They are fitted on sets in which half of the pairs are duplicates and few are near misses.
+_ALONE, _IN_A_RUN = -1, -2
 
 _USUAL_RIVAL = 0.6  # Stands in where a text's neighbours are unknown.
 _RIVAL_RANGE = (0.55, 0.9)
@@ -43,10 +56,16 @@ class BuiltinScorer:
     meaning: list[float]
     alphabetic: list[float]
     syllabic: list[float]
+    mixed: list[float] | None = None  # For other languages, with a multilingual encoder.
     kind = "builtin"
+    trusted_from: ClassVar[Mapping[str, float]] = {}
 
     def predict(self, pairs: Pairs) -> np.ndarray:
         return pairs.in_batches(self._predict_batch)
+
+    def as_feature(self, pairs: Pairs) -> np.ndarray:
+        """As trained scorers take it: low for any look-alike."""
+        return pairs.in_batches(lambda batch: hold_back(self.predict(batch), word_differences(batch) > 0, THRESHOLD))
 
     def files(self) -> dict[str, bytes]:
         return {_FILE: json.dumps(asdict(self)).encode()}
@@ -55,39 +74,50 @@ class BuiltinScorer:
         probabilities = _logistic(meaning_terms(pairs), self.meaning)
         languages = pairs.parsed.language[pairs.rows]
         spelt = (pairs.mix.meaning == 0).any(axis=1) | (languages >= FOREIGN).all(axis=1)
-        is_long = pairs.parsed.length[pairs.rows].max(axis=1) > _TICKET_CHARACTERS
-        tickets = (is_long | pairs.parsed.has_body[pairs.rows].any(axis=1)) & ~spelt
+        is_long, tickets = _are_long(pairs), are_tickets(pairs) & ~spelt
         if spelt.any():
             probabilities[spelt] = self._by_spelling(pairs.take(spelt))
         if tickets.any():
             as_questions = np.where(is_long, 0, probabilities)[tickets]
             probabilities[tickets] = np.maximum(_as_tickets(pairs.take(tickets)), as_questions)
 
-        kinds = differences_in_batch(pairs)
+        kinds = word_differences(pairs)
         least = np.where(kinds > 0, _POSSIBLE * _is_near_miss(pairs, kinds), _least_for_same_words(pairs))
         # Lifted rather than replaced, so that the order among such pairs survives.
-        probabilities = np.maximum(probabilities, least + 0.04 * probabilities)
-        return hold_back(probabilities, kinds > 0, THRESHOLD)
+        return np.maximum(probabilities, least + 0.04 * probabilities)
 
     def _by_spelling(self, pairs: Pairs) -> np.ndarray:
         terms = spelling_terms(pairs)
         syllabic = (pairs.parsed.language[pairs.rows] == SYLLABIC).all(axis=1)
         spelling = np.where(syllabic, _logistic(terms, self.syllabic), _logistic(terms, self.alphabetic))
         # A multilingual encoder has a say too, with spelling taken out of the cosine again.
-        share = pairs.mix.meaning.min(axis=1)
-        cosines = (pairs.cosines - (1 - share) * (LIFT + (1 - LIFT) * pairs.ngram_cosines)) / np.maximum(share, 0.5)
+        of_meaning, of_spelling, common = (np.sqrt(share.prod(axis=1)) for share in pairs.mix)
+        cosines = (pairs.cosines - common - of_spelling * pairs.ngram_cosines) / np.maximum(of_meaning, 0.1)
         meaning = _logistic(meaning_terms(pairs, np.minimum(cosines, 1)), self.meaning)
-        combined = np.where(syllabic, (meaning + spelling) / 2, np.maximum(meaning, spelling))
-        return np.where(share > 0, combined, spelling)
+        mixed = (meaning + spelling) / 2
+        if self.mixed is not None:
+            mixed = expit((mixed_terms(pairs) * self.mixed).sum(axis=1) + np.where(are_alone(pairs), _ALONE, _IN_A_RUN))
+        # In an alphabet either is enough: a translation shares no spelling.
+        either = np.maximum.reduce([meaning, spelling, mixed])
+        return np.where(of_meaning > 0, np.where(syllabic, mixed, either), spelling)
 
 
-def for_encoder(encoder: Encoder) -> BuiltinScorer:
+def for_model(encoder: Encoder, tables: Tables) -> BuiltinScorer:
     family = "fast" if is_static(encoder.name) else "multilingual" if encoder.multilingual else "accurate"
-    return BuiltinScorer(_MEANING[family], _ALPHABETIC, _SYLLABIC)
+    mixed = _MIXED["whitened" if tables.rescaling.whitens else "plain"] if family == "multilingual" else None
+    return BuiltinScorer(_MEANING[family], _ALPHABETIC, _SYLLABIC, mixed)
 
 
 def restore(files: dict[str, bytes]) -> BuiltinScorer:
     return BuiltinScorer(**json.loads(files[_FILE]))
+
+
+def are_tickets(pairs: Pairs) -> np.ndarray:
+    return _are_long(pairs) | pairs.parsed.has_body[pairs.rows].any(axis=1)
+
+
+def _are_long(pairs: Pairs) -> np.ndarray:
+    return pairs.parsed.length[pairs.rows].max(axis=1) > _TICKET_CHARACTERS
 
 
 def meaning_terms(pairs: Pairs, cosines: np.ndarray | None = None) -> np.ndarray:
@@ -98,7 +128,7 @@ def meaning_terms(pairs: Pairs, cosines: np.ndarray | None = None) -> np.ndarray
         [
             np.ones(len(pairs)),
             cosines,
-            distance_ratio(cosines, _rival_cosines(pairs)),
+            distance_ratio(cosines, rival_cosines(pairs)),
             np.log(np.clip(words.lengths.min(axis=1), 4, 16)),
             np.minimum(words.total(words.novel[words.trait("capital", words.novel)]).max(axis=1), 2),
             # A word put into a text that is otherwise the same was put there on purpose.
@@ -113,11 +143,15 @@ def spelling_terms(pairs: Pairs) -> np.ndarray:
     return np.column_stack([np.ones(len(pairs)), pairs.ngram_cosines, shares.min(axis=1), shares.max(axis=1)])
 
 
+def mixed_terms(pairs: Pairs) -> np.ndarray:
+    return np.column_stack([spelling_terms(pairs), comparable_cosines(pairs)])
+
+
 def _logistic(terms: np.ndarray, weights: list[float]) -> np.ndarray:
     return expit((terms * weights).sum(axis=1))
 
 
-def _rival_cosines(pairs: Pairs) -> np.ndarray:
+def rival_cosines(pairs: Pairs) -> np.ndarray:
     others = rivals(pairs)
     means = np.where(others[:, :, -1] < _VARIANTS, others[:, :, :RIVALS].mean(axis=2), _USUAL_RIVAL)
     return np.clip(means.mean(axis=1), *_RIVAL_RANGE)

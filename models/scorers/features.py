@@ -8,7 +8,7 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 from rapidfuzz.process import cpdist
 
 from dupwatch.models.pairs.batch import Pairs
-from dupwatch.models.rules.lookalikes import differences_in_batch
+from dupwatch.models.rules.lookalikes import word_differences
 from dupwatch.models.search.index import NEIGHBOURS
 from dupwatch.models.text.language import FOREIGN
 from dupwatch.models.text.words import Role
@@ -52,6 +52,18 @@ def rivals(pairs: Pairs) -> np.ndarray:
     others = np.where(closer, near[:, :, :-1], near[:, :, 1:])
     others[np.isnan(known[:, :, 0])] = np.nan
     return others
+
+
+def are_alone(pairs: Pairs) -> np.ndarray:
+    """Neither text's neighbours are known, as in `score`."""
+    return np.isnan(pairs.neighbour_similarities[:, :, 0]).all(axis=1)
+
+
+def ranks(pairs: Pairs) -> np.ndarray:
+    """How many neighbours are closer, for the text that has fewer such. 0 if neither's are known."""
+    others = rivals(pairs)
+    closer = np.where(np.isnan(others[:, :, 0]), NEIGHBOURS + 1, (others > pairs.cosines[:, None, None]).sum(axis=2))
+    return closer.min(axis=1) % (NEIGHBOURS + 1)
 
 
 def distance_ratio(cosines: np.ndarray, rival_cosines: np.ndarray) -> np.ndarray:
@@ -140,7 +152,7 @@ def wording(pairs: Pairs) -> Columns:
         "shared_bigrams": words.total(continued).sum(axis=1) / (words.lengths.sum(axis=1) + 1),
         "reorderings": words.reorderings.mean(axis=1),
         "typos": words.total(np.flatnonzero(words.misspelt)).max(axis=1),
-        "difference": differences_in_batch(pairs),
+        "difference": word_differences(pairs),
         "foreign": (parsed.language[pairs.rows] >= FOREIGN).sum(axis=1),
         "shared_numbers": (words.role_counts[Role.NUMBER] - words.missing_counts[Role.NUMBER]).min(axis=1),
         **both("characters", parsed.length[pairs.rows]),

@@ -11,7 +11,7 @@ from dupwatch.models.base.control import Curve
 from dupwatch.models.base.logistic import log_odds
 from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.scorers import builtin
-from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.scorers.builtin import BuiltinScorer
 from dupwatch.models.scorers.learner import TrainingTask
 from dupwatch.models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, predict, rows_of
 
@@ -24,7 +24,7 @@ class Forest:
     """Each round of its booster is a grove of trees that were grown apart from all the others."""
 
     booster: xgboost.Booster
-    label_free: Scorer
+    label_free: BuiltinScorer
     names: list[str]
 
     def logits(self, pairs: Pairs) -> np.ndarray:
@@ -79,7 +79,7 @@ def train(task: TrainingTask) -> tuple[Forest, Curve]:
             break
     learning, held_out = np.transpose(errors).tolist()
     curve = Curve("Brier score", "trees", trees[: len(errors)], learning, held_out, trees[len(errors) - 1])
-    return Forest(booster, builtin.for_encoder(pairs.encoder), list(COLUMNS)), curve
+    return Forest(booster, builtin.for_model(pairs.encoder, pairs.tables), list(COLUMNS)), curve
 
 
 def _votes(booster: xgboost.Booster, features: np.ndarray, threads: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from dupwatch.models.base.control import Curve, TrainingControl
 from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.scorers import boosted
 from dupwatch.models.scorers.boosted import Boosted, Trees
-from dupwatch.models.scorers.features import rivals
+from dupwatch.models.scorers.features import ranks
 from dupwatch.models.scorers.learner import Examples, TrainingTask
 from dupwatch.models.scorers.neural.cross import CrossEncoder
 from dupwatch.models.scorers.trees import Rows, columns_of, gains_of
@@ -41,15 +41,11 @@ class Stack:
     def _logits(self, pairs: Pairs) -> np.ndarray:
         features, threads = columns_of(pairs, self.first.label_free, self.first.names), pairs.runtime.threads
         logits = self.first.trees.margins(features, threads)
-        asked = (logits > self.doubt[0]) & (logits < self.doubt[1]) & self._among_nearest(pairs)
+        asked = (logits > self.doubt[0]) & (logits < self.doubt[1]) & (ranks(pairs) < self.neighbours)
         if asked.any():
             cross_scores = self.network.logits(pairs.take(asked))
             logits[asked] = self.second.margins(np.column_stack([features[asked], cross_scores]), threads)
         return logits
-
-    def _among_nearest(self, pairs: Pairs) -> np.ndarray:
-        closer = (rivals(pairs) > pairs.cosines[:, None, None]).sum(axis=2)
-        return closer.min(axis=1) < self.neighbours
 
     def gains(self) -> dict[str, float]:
         """Of the second trees, and so for the undecided pairs."""

@@ -10,7 +10,7 @@ import xgboost
 from dupwatch.models.base.logistic import log_odds
 from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.scorers import builtin
-from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.scorers.builtin import BuiltinScorer
 from dupwatch.models.scorers.features import FEATURE_NAMES, NEIGHBOUR_FEATURES, feature_matrix
 from dupwatch.models.scorers.learner import Examples
 
@@ -30,11 +30,11 @@ class Rows(NamedTuple):
         return Rows(*(column[which] for column in self))
 
 
-def columns_of(pairs: Pairs, label_free: Scorer, names: Sequence[str] = COLUMNS) -> np.ndarray:
+def columns_of(pairs: Pairs, label_free: BuiltinScorer, names: Sequence[str] = COLUMNS) -> np.ndarray:
     """By name, so that a stored model is not upset by a feature that was added since."""
     wanted = [COLUMNS.index(name) for name in names]
     return pairs.in_batches(
-        lambda batch: np.column_stack([log_odds(label_free.predict(batch)), feature_matrix(batch)])[:, wanted]
+        lambda batch: np.column_stack([log_odds(label_free.as_feature(batch)), feature_matrix(batch)])[:, wanted]
     )
 
 
@@ -50,11 +50,11 @@ def rows_of(examples: Examples, most: int, seed: int) -> Rows:
     kept = np.flatnonzero(random.random(len(examples)) < chance)
     examples, blind, weights = examples.take(kept), blind[kept], (weights / chance)[kept]
 
-    label_free = builtin.for_encoder(examples.pairs.encoder)
+    label_free = builtin.for_model(examples.pairs.encoder, examples.pairs.tables)
     features = columns_of(examples.pairs, label_free)
     hidden = features[blind]
     hidden[:, [COLUMNS.index(name) for name in NEIGHBOUR_FEATURES]] = np.nan
-    hidden[:, 0] = log_odds(label_free.predict(examples.without_neighbours().pairs.take(blind)))
+    hidden[:, 0] = log_odds(label_free.as_feature(examples.without_neighbours().pairs.take(blind)))
     order = np.r_[np.flatnonzero(examples.candidate), np.flatnonzero(blind)]
     features = np.concatenate([features[examples.candidate], hidden])
     return Rows(features, examples.is_duplicate[order], weights[order] / weights[order].mean(), kept[order])

@@ -26,20 +26,42 @@ _ANSWER_KEY = re.compile(r"^(?:correct )?(?:answer|ans|key) ?[:.] ?\(?[A-H1-8]\)
 _LONGEST_UNLETTERED_OPTION = 60
 _LONGEST_BARE_OPTION = 30  # After a stem that is not plainly a question.
 
+# What a mail program, a help desk or an exam paper puts around a text.
+_TICKET_NUMBER = r"(?:(?:ticket|case|issue|request|ref|incident)(?: ?(?:no\.?|id:?))? ?#?|#) ?:? ?[A-Z]{0,6}-?\d+"
+_TAG = rf"[\[(](?:{_TICKET_NUMBER}|ext(?:ernal)?)[\])]|\[[A-Z]{{2,10}}-\d+\]"
+_WRAPPING = re.compile(
+    rf"^\s*(?:(?:(?:re|fwd?|aw|wg|sv|tr|rv|enc|回复|转发)(?:\[\d\])? ?:|{_TAG}|{_TICKET_NUMBER} ?(?::|- ))[-: ]*"
+    r"|(?:q(?:uestion)?\.? ?|\()?\d{1,3}[.):] +(?=[^\W\d])(?!.*\s\(?2[.):] ))+"
+    rf"|(?<= )(?:{_TAG})(?=\s*$|\n)",
+    re.IGNORECASE | re.DOTALL,
+)
+_FORWARDING = re.compile(
+    r"^(?:-{2,} ?(?:forwarded|original) message ?-{2,}|begin forwarded message:)\s*\n"
+    r"(?:(?:from|sent|date|subject|to|cc):.*\n)*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_REPLY = re.compile(r"re ?:.*\n\s*[^>\s]", re.IGNORECASE)  # With words of its own, above what it quotes.
+_QUOTED_LINE = re.compile(r"^>.*", re.MULTILINE)
+_MAY_BE_WRAPPED = re.compile(r"[:\])]|\d[. ]")
+_VOWEL_MARKS = re.compile("[\u05b0-\u05bd\u05c1\u05c2\u0640\u064b-\u0652\u0670]")  # Hebrew and Arabic.
+
 _BOILERPLATE_SHARE = 0.02
 _BOILERPLATE_TEXTS = 5
 _OWN_CHARACTERS = 20
+_TEMPLATE_CHARACTERS, _TEMPLATE_SENTENCES = 100, 3
+_NEARLY_ALWAYS = 0.8
 
 
 def clean(text: str, boilerplate: frozenset[int] = frozenset()) -> str:
-    if boilerplate or _NEEDS_CARE.search(text):
-        stem, options = _split_options(_lines(text))
+    bare = _unwrapped(text)
+    if boilerplate or _NEEDS_CARE.search(bare):
+        stem, options = _split_options(_lines(bare))
         stem = _without(boilerplate, stem) or stem
         body = " ".join(stem[1:])
         title = _unasked(stem[0]) if stem else ""
         cleaned = OPTION.join([f"{title}\n{_unasked(body)}" if body else title, *options])
     else:
-        cleaned = _unasked(fold(text))
+        cleaned = _unasked(fold(bare))
     if len(cleaned) > _HEAD + _TAIL:
         cleaned = f"{cleaned[:_HEAD]} {OMITTED}{checksum(cleaned[_HEAD:-_TAIL])} {cleaned[-_TAIL:]}"
     return cleaned or fold(text)
@@ -60,7 +82,36 @@ def learn_boilerplate(texts: Sequence[str]) -> frozenset[int]:
         for key in common.intersection(document):
             own_lengths[key].append(own)
     # A sentence that comes with little else is a popular question, not a template.
-    return frozenset(key for key in common if median(own_lengths[key]) >= _OWN_CHARACTERS)
+    common = {key for key in common if median(own_lengths[key]) >= _OWN_CHARACTERS}
+    everywhere = {key for key in common if counts[key] >= _NEARLY_ALWAYS * len(texts)}
+    return frozenset(everywhere | _in_templates(documents, common))
+
+
+def _in_templates(documents: list[dict[int, int]], common: set[int]) -> set[int]:
+    """A form or a disclaimer is a block of sentences that come together. One alone may be what many people ask."""
+    holders, lengths = defaultdict(set), {}
+    for place, document in enumerate(documents):
+        for key in common.intersection(document):
+            holders[key].add(place)
+            lengths[key] = document[key]
+
+    def is_template(own: set[int]) -> bool:
+        block = [
+            key for key, other in holders.items() if len(own & other) >= _NEARLY_ALWAYS * max(len(own), len(other))
+        ]
+        return len(block) >= _TEMPLATE_SENTENCES or sum(map(lengths.__getitem__, block)) >= _TEMPLATE_CHARACTERS
+
+    return {key for key, own in holders.items() if is_template(own)}
+
+
+def without_shared_sentences(one: str, other: str) -> tuple[str, str]:
+    """Of two cleaned texts, what each has of its own. A shared title stays, and so does a text with nothing else."""
+    ones, others = (_SENTENCE_END.split(text.rpartition("\n")[2]) for text in (one, other))
+    shared = {sentence for sentence in set(ones).intersection(others) if sentence.count(" ") >= 2}
+    rests = [" ".join(part for part in sentences if part not in shared) for sentences in (ones, others)]
+    if not shared or not all(rests):
+        return one, other
+    return one[: one.rfind("\n") + 1] + rests[0], other[: other.rfind("\n") + 1] + rests[1]
 
 
 def boilerplate_in(text: str, boilerplate: frozenset[int]) -> dict[int, int]:
@@ -70,6 +121,15 @@ def boilerplate_in(text: str, boilerplate: frozenset[int]) -> dict[int, int]:
 
 def checksum(text: str) -> int:
     return zlib.crc32(text.encode(errors="surrogatepass"))
+
+
+def _unwrapped(text: str) -> str:
+    text = text if text.isascii() else _VOWEL_MARKS.sub("", fold_characters(text))
+    if not _MAY_BE_WRAPPED.search(text):
+        return text
+    if "\n" in text:
+        text = _FORWARDING.sub("", _QUOTED_LINE.sub("", text) if _REPLY.match(text) else text)
+    return _WRAPPING.sub("", text)
 
 
 def _lines(text: str) -> list[str]:
@@ -86,7 +146,7 @@ def _sentences(line: str) -> list[str]:
 
 
 def _sentence_lengths(text: str) -> dict[int, int]:
-    stem, _ = _split_options(_lines(text))
+    stem, _ = _split_options(_lines(_unwrapped(text)))
     return {_key(sentence): len(sentence) for line in stem for sentence in _sentences(line)}
 
 

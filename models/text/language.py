@@ -1,9 +1,11 @@
 """Whether an English encoder knows a text, decided from that text alone."""
 
 import re
+from collections.abc import Sequence
 
 # SYLLABIC is Korean, Chinese and Japanese, where paraphrases share fewer n-grams than in an alphabet.
 ENGLISH, DOUBTFUL, FOREIGN, SYLLABIC, WORDLESS = range(5)
+TEXTS_LOOKED_AT, _CHARACTERS_LOOKED_AT = 2_000, 1_000
 
 # Function words that other languages do not share.
 _ENGLISH = frozenset(
@@ -44,3 +46,12 @@ def language_of(lowered: str, known_words: frozenset[str]) -> int:
     if foreign >= max(1, len(words) / 10) and (unknown >= 0.3 or (foreign >= 2 and unknown > 0.1) or foreign >= 3):
         return FOREIGN
     return DOUBTFUL if unknown > (0.6 if lowered.isascii() else 0.4) else ENGLISH
+
+
+def is_foreign(text: str, known_words: frozenset[str]) -> bool:
+    return language_of(text[:_CHARACTERS_LOOKED_AT].lower(), known_words) in (FOREIGN, SYLLABIC)
+
+
+def are_mostly_foreign(texts: Sequence[str], known_words: frozenset[str]) -> bool:
+    looked_at = texts[:TEXTS_LOOKED_AT]
+    return 2 * sum(is_foreign(text, known_words) for text in looked_at) > len(looked_at)

@@ -23,6 +23,14 @@ _MARKDOWN = [
     (re.compile(r"(?<!`)`++([^`\n]++)`++"), r"\1"),
     (re.compile(r"\{(?:code|noformat|quote|color|panel)(?::[^{}\n]*+)?\}"), " "),
 ]
+_MARKS = {
+    "emphasis": re.compile(
+        r"<(?:u|b|i|em|strong|mark|ins|del)>([^<>]{1,100})</|(?<![\w*])\*{1,3}([^\W_][^*\n]{0,100})(?<=\S)\*"
+        r"|\{\{c\d+::([^{}:]{1,100})"
+    ),
+    "link": re.compile(r"""(?:\]\(|<a\s[^<>]{0,200}?href=["'])(?:https?://)?([^\s"'()<>]{1,500}?)/?["')]"""),
+    "empty tag": re.compile(r"(?<= )<(\w+)></\1>"),
+}
 
 
 def strip_markup(text: str) -> str:
@@ -52,3 +60,9 @@ def _strip_tags(text: str) -> str:
         return "\n" if name in _BLOCK_TAGS else ""
 
     return _TAG.sub(replacement, text)
+
+
+def marked_parts(text: str) -> dict[str, set[str]]:
+    """What the mark-up that `strip_markup` removes may have been asking about, by kind."""
+    found = {kind: {"".join(parts).strip().lower() for parts in marks.findall(text)} for kind, marks in _MARKS.items()}
+    return {kind: parts for kind, parts in found.items() if parts}

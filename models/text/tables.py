@@ -6,16 +6,20 @@ Words and sentences of the collection are kept only as hashes.
 import hashlib
 import io
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from dupwatch.models.base.recipe import RECIPE
 from dupwatch.models.text.cleaning import clean, learn_boilerplate
 from dupwatch.models.text.language import ENGLISH, language_of
 from dupwatch.models.text.lexicon import Lexicon, unpack
 from dupwatch.models.text.ngrams import BUCKETS, ngram_counts
+from dupwatch.models.text.rescaling import Rescaling
 from dupwatch.models.text.respelling import Respeller
+
+_FIRST_RECIPE = 4  # Its tables do not name it.
 
 # The most characters that each table is learnt from.
 _FOR_BOILERPLATE = 1_000_000
@@ -36,6 +40,8 @@ class Tables:
     boilerplate: frozenset[int]
     word_counts: np.ndarray  # By bucket, the texts that hold it. The last entry counts all texts.
     ngram_counts: np.ndarray
+    rescaling: Rescaling = field(default_factory=Rescaling)
+    recipe: int = RECIPE
 
     def word_count(self, checksums: np.ndarray) -> np.ndarray:
         return self.word_counts[checksums % BUCKETS]
@@ -61,7 +67,7 @@ class Tables:
 
     @cached_property
     def cleaning_digest(self) -> str:
-        return hashlib.sha256(repr(sorted(self.boilerplate)).encode()).hexdigest()
+        return hashlib.sha256(repr(sorted(self.boilerplate)).encode() + self.rescaling.to_bytes()).hexdigest()
 
     @cached_property
     def digest(self) -> str:
@@ -76,6 +82,8 @@ class Tables:
             boilerplate=np.array(sorted(self.boilerplate), np.uint32),
             word_counts=self.word_counts,
             ngram_counts=self.ngram_counts,
+            recipe=self.recipe,
+            **vars(self.rescaling),
         )
         return buffer.getvalue()
 
@@ -87,12 +95,18 @@ class Tables:
                 frozenset(arrays["boilerplate"].tolist()),
                 arrays["word_counts"],
                 arrays["ngram_counts"],
+                Rescaling(**{name: arrays[name] for name in vars(Rescaling()) if name in arrays}),
+                int(arrays.get("recipe", _FIRST_RECIPE)),
             )
 
 
-def fit_tables(texts: Sequence[str], vocabulary: Iterable[str]) -> Tables:
+def words_in(vocabulary: Iterable[str]) -> frozenset[str]:
     pieces = (token.lstrip("▁").lower() for token in vocabulary)
-    known_words = frozenset(piece for piece in pieces if piece.isascii() and piece.isalpha())
+    return frozenset(piece for piece in pieces if piece.isascii() and piece.isalpha())
+
+
+def fit_tables(texts: Sequence[str], vocabulary: Iterable[str]) -> Tables:
+    known_words = words_in(vocabulary)
     boilerplate = learn_boilerplate(_thinned(texts, _FOR_BOILERPLATE))
     cleaned = [clean(text, boilerplate) for text in _thinned(texts, _FOR_WORDS)]
     return Tables(known_words, boilerplate, _count_words(cleaned, known_words), _count_ngrams(cleaned, known_words))

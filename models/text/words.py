@@ -33,7 +33,8 @@ _ASKING = frozenset("how why when where who whom whose".split())
 _NEGATIONS = frozenset(
     "not no never none neither nothing nobody without unable non except nicht kein keine keinen keinem nie "
     "ohne pas jamais sans nunca sin não sem niet geen inte ikke не нет без 안 못 不 没 沒 無 无 未 非 "
-    "ない ません なく ไม่".split()
+    "ない ません なく ไม่ لا ليس لم لن غير بدون نه نیست نہیں לא אין בלי नहीं मत না இல்லை δεν δε μην χωρίς değil yok "
+    "tidak bukan belum không chưa nem nincs ні немає няма".split()
 )
 _KOREAN_NEGATION = re.compile("않|없|아[닌니닐닙냐]|^못[하해했]|^안[되돼됩됐될된]|^마[라세십]?$|말[아고자]")
 _CONTRACTED = "do does did is are was were has have had could should would must need".split()

@@ -97,7 +97,7 @@ class Experiment:
         rows, sides = np.unique(np.r_[labels.left[used], labels.right[used]], return_inverse=True)
         cosines = pair_cosines(self.provider.vectors(challenger.model, rows), *sides.reshape(2, -1))
         judged = held_out.take(held_out.labelled)
-        scores = challenger.model.scorer.predict(judged.pairs)
+        scores = challenger.model.score(judged.pairs.corpus, judged.pairs.left, judged.pairs.right, self.runtime)
         return fault_of_labels(cosines, labels.is_duplicate[used], scores, judged.is_duplicate)
 
     @cached_property

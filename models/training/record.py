@@ -33,6 +33,8 @@ class Details(TypedDict, total=False):
     """A version's details. A label-free version has `texts` and little else."""
 
     texts: int
+    recipe: int  # Versions of the first release have neither this nor `judge`.
+    judge: bool
     job_id: int
     plan: dict[str, Any]  # What the retrain set out to do, which later ones go by.
     encoder_digest: str

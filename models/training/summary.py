@@ -5,6 +5,7 @@ from importlib.metadata import distributions
 import numpy as np
 from sklearn.metrics import accuracy_score, average_precision_score, log_loss
 
+from dupwatch.models.encoders.transformer import is_pretrained
 from dupwatch.models.scorers.registry import KINDS
 from dupwatch.models.training.evaluation import Evaluation
 from dupwatch.models.training.gate import GateResult
@@ -20,7 +21,7 @@ def summarise(evaluation: Evaluation, result: GateResult, learnt: np.ndarray) ->
     probabilities = model.score(mined.corpus, labels.left[held], labels.right[held], mined.runtime)
     stream = mined.examples(GATE)
     # A transformer that fine-tuning did not improve is the pretrained one, which has seen no label.
-    is_tuned = KINDS[model.kind].fine_tunes or bool(getattr(model.encoder, "tuned", True))
+    is_tuned = KINDS[model.kind].fine_tunes or not is_pretrained(model.encoder)
     record = TrainingRecord(
         label_ids=labels.ids,
         label_parts=parts.astype(np.int8),

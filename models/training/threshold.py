@@ -23,7 +23,7 @@ def with_threshold(
     """The finished model, and a warning if the target is out of reach."""
 
     def model_at(threshold: float) -> Model:
-        return replace(mined.model, scorer=replace(scorer, threshold=threshold), threshold=threshold)
+        return replace(mined.model, scorer=replace(scorer, threshold=threshold), threshold=threshold, judge=None)
 
     evaluation = Evaluation(model_at(_TRIED[0]), mined, STOPPING)
     counts = np.array([evaluation.counts(evaluation.canonical(cut), label_weights).sum(axis=0) for cut in _TRIED])

@@ -8,11 +8,13 @@ import numpy as np
 from dupwatch.models.base.control import Curve, TrainingControl
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.encoders.base import Encoder
+from dupwatch.models.encoders.names import is_static
 from dupwatch.models.encoders.tuning.distillation import SAMPLE_TEXTS, fit_fast
 from dupwatch.models.encoders.tuning.labelled import LabelledPairs
 from dupwatch.models.model import Model
 from dupwatch.models.scorers import builtin
 from dupwatch.models.text.cleaning import clean
+from dupwatch.models.text.rescaling import Rescaling
 from dupwatch.models.training.label_set import LabelSet
 from dupwatch.models.training.record import STOPPING, TUNING
 from dupwatch.models.training.splits import Split
@@ -51,4 +53,7 @@ def _as_encoded(model: Model, texts: Sequence[str]) -> list[str]:
 
 
 def _with_encoder(model: Model, encoder: Encoder) -> Model:
-    return replace(model, encoder=encoder, scorer=builtin.for_encoder(encoder))
+    """How the first encoder's vectors were rescaled says nothing of this one's."""
+    tables = replace(model.tables, rescaling=Rescaling())
+    judge = None if is_static(encoder.name) else model.judge
+    return replace(model, encoder=encoder, tables=tables, scorer=builtin.for_model(encoder, tables), judge=judge)

@@ -27,7 +27,7 @@ def test_a_newcomer_runs_checks_exports_and_deletes_beside_their_own_modules():
     done = dupwatch("run", "items.csv")
     assert "3 added, 1 rejected" in done.stdout
     assert "same words, one typo" in done.stdout
-    assert "Encoding" in done.stderr and "\x1b" not in done.stderr
+    assert "Scoring" in done.stderr and "\x1b" not in done.stderr
     suggested = done.stdout[done.stdout.index("SELECT item_id") : done.stdout.rindex(";")]
     assert [(row[0], row[2]) for row in query(suggested)] == [("7", "007")]
 
@@ -90,7 +90,7 @@ def test_a_killed_run_is_finished_by_the_same_command(monkeypatch):
     monkeypatch.setenv("DUPWATCH_SHARD_SIZE", "10")
     dupwatch("ingest", EXAMPLE)
     with subprocess.Popen([COMMAND, "run", EXAMPLE], stderr=subprocess.DEVNULL) as process:
-        wait_until(lambda: query("SELECT 1 FROM steps WHERE kind = 'dedup.encode' AND state = 'done'"))
+        wait_until(lambda: query("SELECT 1 FROM steps WHERE kind = 'dedup.score' AND state = 'done'"))
         process.kill()
     assert query("SELECT status FROM runs") == [("running",)]
     dupwatch("run", EXAMPLE)

@@ -9,8 +9,8 @@ import safetensors.numpy
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.encoders.registry import pretrained
 
-_FOLDER = os.environ.get("DUPWATCH_ENCODER_FOLDER")
-INSTALLED = Runtime(encoder_folder=Path(_FOLDER) if _FOLDER else None)
+_FOLDERS = (os.environ.get(f"DUPWATCH_{network}_FOLDER") for network in ("ENCODER", "JUDGE"))
+INSTALLED = Runtime(1, *(Path(folder) if folder else None for folder in _FOLDERS))
 
 
 def write_folder(folder, layers=None, pooling="mean"):

@@ -110,6 +110,7 @@ def _scored(conn: sa.Connection, settings: Settings, collection: CollectionRow, 
     rows = locate(keys, ends)
     known = np.flatnonzero((rows >= 0).all(axis=1))
     left, right = rows[known].T
-    probabilities = model.score(corpus, left, right, settings.runtime()).tolist()
-    scored = zip(known, probabilities, model.explain(corpus, left, right), strict=True)
+    probabilities = model.score(corpus, left, right, settings.runtime())
+    reasons = model.explain(corpus, left, right, probabilities >= collection.published_threshold)
+    scored = zip(known, probabilities.tolist(), reasons, strict=True)
     return [pairs[at]._replace(probability=round(chance, DECIMALS), reason=reason) for at, chance, reason in scored]

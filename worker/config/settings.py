@@ -52,6 +52,8 @@ class Settings(BaseSettings):
     threshold: Threshold | None = None
     threads: int = Field(default_factory=lambda: os.process_cpu_count() or 1, ge=1)
     encoder_folder: Path | None = None
+    judge: bool = True
+    judge_folder: Path | None = None
     cache_folder: Path = Field(default_factory=lambda: Path.home() / ".cache" / "dupwatch")
     shard_size: int = Field(default=100_000, ge=1)
     lease_seconds: float = Field(default=30, gt=0)
@@ -93,7 +95,7 @@ class Settings(BaseSettings):
     def runtime(self) -> Runtime:
         from dupwatch.models.base.runtime import Runtime
 
-        return Runtime(threads=self.threads, encoder_folder=self.encoder_folder)
+        return Runtime(self.threads, self.encoder_folder, self.judge_folder)
 
     def open_store(self) -> Store:
         from dupwatch.db.store import BadAddress, Store

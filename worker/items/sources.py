@@ -88,7 +88,14 @@ class InputSource:
         """A file that is given a --source after some nights without one keeps its ids."""
         own = sources.listings_of(self._conn, self._collection_id, self.name)
         earlier = own or self._listings(self._manifest.default_source, here=True)
-        return earlier[0].id_seed if earlier else self.name
+        if earlier:
+            return earlier[0].id_seed
+        unnamed, sizes = self._manifest.default_source, items.source_sizes(self._conn, self._collection_id)
+        if self.name in (unnamed, *sizes) or self._listings(unnamed, here=False):
+            return self.name  # The name is there to keep it apart.
+        # An earlier night's file, or one that was read before listings were kept.
+        last = next((other for other in reversed(sizes) if _undated(other) == _undated(unnamed)), None)
+        return last if last and self._repeats(last)[0] > sizes[last] / 2 else self.name
 
     def _series(self) -> str:
         """With no ids, only its rows tell whether a file is a later state of another."""

@@ -6,12 +6,13 @@ import numpy as np
 
 from dupwatch.db.queries import items
 from dupwatch.models.base.runtime import Runtime
+from dupwatch.models.judge.memory import Memory
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.search.index import NEIGHBOURS as LIST_LENGTH
 from dupwatch.worker.vectors.arrays import contains, key_set, records
 from dupwatch.worker.vectors.keys import scope_key
-from dupwatch.worker.vectors.segments import VECTORS, Segment, Segments
+from dupwatch.worker.vectors.segments import READINGS, VECTORS, Segment, Segments
 
 
 def empty_lists(keys: np.ndarray) -> np.ndarray:
@@ -53,7 +54,8 @@ def read_corpus(
     keys, scopes, vectors = read_vectors(segments, model, keys[contains(key_set(texts), keys)])
     similarities = np.full((len(keys), LIST_LENGTH), np.nan, np.float32)
     segments.look_up(lists, keys, similarities=similarities)
-    return keys, scopes, Corpus([texts[key] for key in keys.tolist()], vectors, similarities)
+    memory = Memory([segments.rows(part) for part in segments.of(READINGS)] if model.judge else ())
+    return keys, scopes, Corpus([texts[key] for key in keys.tolist()], vectors, similarities, memory=memory)
 
 
 def merge_lists(lists: np.ndarray, neighbours: np.ndarray, similarities: np.ndarray) -> None:

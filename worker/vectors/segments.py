@@ -19,6 +19,7 @@ CENTROIDS = "centroids"  # key (the cell's number), vector
 CELLS = "cells"  # key, cell
 NEIGHBOURS = "neighbours"  # key, neighbours, similarities. Only staged, until they are scored.
 GRAPH = "graph"  # key, neighbours, similarities, probabilities
+READINGS = "readings"  # key (of a pair), margins: what the judge has said
 
 # Small, since erasing one row rewrites its segment.
 SEGMENT_ROWS = 8192

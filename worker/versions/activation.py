@@ -6,9 +6,13 @@ from dupwatch.db.ledger import jobs
 from dupwatch.db.queries import collections, labels, registry
 from dupwatch.db.records import ModelVersion
 from dupwatch.db.states import UNFINISHED, JobKind, JobState, Origin
+from dupwatch.models.base.recipe import RECIPE
+from dupwatch.models.scorers.registry import KINDS
 from dupwatch.worker.config.errors import Refused
+from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.messages import RetrainParams
 
+FIRST_MODEL = "the first model: it needs no labels"
 _LARGEST_VERSION = 2**31 - 1
 
 
@@ -41,6 +45,18 @@ def rollback(conn: sa.Connection, collection_id: int, by: str) -> ModelVersion:
     if len(trail) < 2:
         raise Refused("no version was active before this one, so there is nothing to roll back to")
     return activate(conn, collection_id, trail[-2], by, rollback=True)
+
+
+def is_renewable(conn: sa.Connection, version: ModelVersion) -> bool:
+    """A run may replace a version that has not learnt from labels, and that no person picked."""
+    return not (KINDS[version.kind].learns or collections.get(conn, version.collection_id).model_held)
+
+
+def outdated_by(version: ModelVersion, settings: Settings) -> str:
+    """Why a label-free version would not be made like this today, or nothing."""
+    if version.details.get("recipe") != RECIPE:
+        return "refitted because dupwatch was upgraded"
+    return "refitted because the judge was switched off" if version.details["judge"] and not settings.judge else ""
 
 
 def under_way(conn: sa.Connection, collection_id: int, params: RetrainParams) -> int | None:

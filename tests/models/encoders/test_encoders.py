@@ -122,7 +122,7 @@ def test_an_own_encoder_may_move_but_not_change(accurate, tmp_path):
         ("model.safetensors", None, "lacks model.safetensors"),
         ("model.safetensors", "cut short", "header"),
         ("tokenizer.json", "{}", "Cannot use"),
-        ("config.json", json.dumps({"model_type": "mpnet"}), "model_type is 'mpnet'"),
+        ("config.json", json.dumps({"model_type": "roberta"}), "model_type is 'roberta'"),
         ("1_Pooling/config.json", json.dumps({"pooling_mode_max_tokens": True}), "pools by"),
     ],
 )

@@ -130,7 +130,7 @@ def test_fine_tuning_learns_and_resumes_after_a_crash(small, little_filler, monk
     with pytest.raises(InterruptedError):
         train(save_checkpoint=crash)
     tuned, curve = train()
-    assert shares == pytest.approx(np.arange(20) / 20, abs=0.03)
+    assert shares == pytest.approx([step / 20 for step in range(1, 21) if step != 10], abs=0.03)
     assert len(curve.steps) == 3
     assert margin(restore(tuned.files())) > margin(small) + 0.05
     assert tuned.digest != small.digest

@@ -55,7 +55,8 @@ def corpus_of(model, texts):
 
 def score(model, one, other):
     corpus = corpus_of(model, [one, other])
-    return model.score(corpus, [0], [1], RUNTIME)[0], model.explain(corpus, [0], [1])[0]
+    probabilities = model.score(corpus, [0], [1], RUNTIME)
+    return probabilities[0], model.explain(corpus, [0], [1], probabilities >= model.threshold)[0]
 
 
 def run(encoder, texts):
@@ -77,18 +78,18 @@ def test_the_lookalike_cases_are_right_as_one_collection(encoder):
 @pytest.mark.parametrize(
     ("frame", "one", "other", "reason"),
     [
-        ("A bus covers {} km in 3 hours. How fast is it?", "120", "150", "numbers differ: 120, 150"),
-        ("How do I open a socket in {}?", "C++", "C#", "symbols differ: ++, #"),
-        ("How do I delete {} row?", "one", "every", "numbers differ: one in one text only"),
-        ("Solve x {} 3 = 9", "-", "+", "symbols differ: -, +"),
-        ("Why {} my printer show up?", "does", "doesn't", "negation differs: not in one text only"),
-        ("How do I turn {}?", "CSV into JSON", "JSON to CSV", "order differs: CSV and JSON change places"),
-        ("{} was the bridge built?", "When", "Why", "the question differs: when, why"),
-        ("How do I turn {} notifications?", "on", "off", "direction differs: on, off"),
-        ("Is the shop open on {}?", "Monday", "Tuesday", "same but for the words: Monday, Tuesday"),
-        ("Is 5 {} enough for this sensor?", "mW", "MW", "same but for the words: mW, MW"),
-        ("What does {} mean in a chat?", "😀", "🔥", "same but for the words: 😀, 🔥"),
-        ("{}明天的天气怎么样？", "北京", "上海", "same but for the words: 北京, 上海"),
+        ("A bus covers {} km in 3 hours. How fast is it?", "120", "150", "numbers differ: “120” against “150”"),
+        ("How do I open a socket in {}?", "C++", "C#", "symbols differ: “++” against “#”"),
+        ("How do I delete {} row?", "one", "every", "numbers differ: only one has “one”"),
+        ("Solve x {} 3 = 9", "-", "+", "symbols differ: “-” against “+”"),
+        ("Why {} my printer show up?", "does", "doesn't", "negation differs: only one has “not”"),
+        ("How do I turn {}?", "CSV into JSON", "JSON to CSV", "order differs: “CSV” and “JSON” change places"),
+        ("{} was the bridge built?", "When", "Why", "the question differs: “when” against “why”"),
+        ("How do I turn {} notifications?", "on", "off", "direction differs: “on” against “off”"),
+        ("Is the shop open on {}?", "Monday", "Tuesday", "same but for the words: “Monday” against “Tuesday”"),
+        ("Is 5 {} enough for this sensor?", "mW", "MW", "same but for the words: “mW” against “MW”"),
+        ("What does {} mean in a chat?", "😀", "🔥", "same but for the words: “😀” against “🔥”"),
+        ("{}明天的天气怎么样？", "北京", "上海", "same but for the words: “北京” against “上海”"),
     ],
 )
 def test_a_lookalike_is_a_possible_duplicate_that_says_what_differs(model, frame, one, other, reason):
@@ -105,7 +106,7 @@ def test_a_lookalike_is_a_possible_duplicate_that_says_what_differs(model, frame
         ("Can I rent for twenty five days?", "Can I rent for 25 days?", "same words, written differently"),
         ("In Python, how do I sort a list?", "How do I sort a list in Python?", "same words, in another order"),
         ("<p>How do I <b>print</b> it?</p>", "How do I **print** it?", "same words, written differently"),
-        ("How do I buy a new laptop?", "How do I purchase a new laptop?", "same but for the words: buy, purchase"),
+        ("How do I buy a new laptop?", "How do I purchase a new laptop?", "the same, with “buy” for “purchase”"),
         ("Wo finde ich meine Rechnung?", "Wo kann ich meine Rechnung finden?", "same key words, differently phrased"),
         ("如何重置我的密码？", "我该如何重置密码？", "same key words, differently phrased"),
         ("Where is it?", "Where  is\nit?", "identical text"),
@@ -252,7 +253,7 @@ def test_results_are_symmetric_and_independent_of_other_pairs(encoder, neighbour
 
     def results(left, right):
         corpus = Corpus(texts, vectors, similarities)
-        assert all(model.explain(corpus, left, right))
+        assert all(model.explain(corpus, left, right, left % 2 == 0))
         features = feature_matrix(model.pairs(corpus, left, right, RUNTIME))
         return np.column_stack([model.score(corpus, left, right, RUNTIME), features])
 

@@ -118,6 +118,12 @@ def test_a_growing_file_with_no_ids_adds_only_its_new_rows(driver, names):
     assert driver.load(names[2], ASKED[1:] + EXAMS[:2], snapshot=True)["deleted"] == 1
 
 
+def test_dated_files_keep_their_items_when_they_are_given_a_source(driver):
+    driver.load("faq-2027-01-03.csv", ASKED)
+    assert driver.load("faq-2027-01-04.csv", ASKED + EXAMS[:1], source="faq")["added"] == 1
+    assert driver.load("faq-2027-01-05.csv", ASKED + EXAMS[:2], source="faq")["added"] == 1
+
+
 def test_dated_files_of_each_days_new_rows_keep_a_question_that_is_asked_again(driver):
     driver.load("asked-2027-01-03.csv", ASKED)
     assert driver.load("asked-2027-01-04.csv", [ASKED[0], *EXAMS])["added"] == 4

@@ -35,7 +35,7 @@ def cluster(step: Step) -> None:
 
     nodes = Nodes(keys, rows, judged)
     scopes = scopes[nodes.rows]
-    together = nodes.judged(True, scopes)
+    together, apart = nodes.judged(True, scopes), nodes.judged(False, scopes)
     found = clusters.cluster(
         len(nodes),
         nodes.links(scored[contains(shard, scored["other"])]),
@@ -44,21 +44,23 @@ def cluster(step: Step) -> None:
         corpus.vectors[nodes.rows],
         scopes,
         together=together[contains(shard, nodes.keys[together]).all(axis=1)],
-        apart=nodes.judged(False, scopes),
+        apart=apart,
     )
     step.progress(0.5)
     staged = {
         "flags": list(_flags(run, corpus, nodes, found, np.flatnonzero(own))),
-        "possibles": list(_possibles(run, corpus, nodes, found, likely)),
+        "possibles": list(_possibles(run, corpus, nodes, found, likely, apart)),
     }
     with step.finish() as conn:
         job_data.put(conn, step.job.id, f"{STAGED_PAIRS}{step.params['shard']}", json.dumps(staged).encode())
+        run.keep_readings(conn, corpus.memory)
 
 
 def _flags(run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters, own_items: np.ndarray) -> Iterator[Pair]:
     canonical = found.canonical
     reworded = np.flatnonzero(nodes.keys != nodes.keys[canonical])
-    reasons = run.model.explain(corpus, nodes.rows[reworded], nodes.rows[canonical[reworded]])
+    alike = found.probability[reworded] >= run.pin.threshold
+    reasons = run.model.explain(corpus, nodes.rows[reworded], nodes.rows[canonical[reworded]], alike)
     findings = {
         node: (round(chance, DECIMALS), reason if chance >= run.pin.threshold else BY_LABEL + reason)
         for node, chance, reason in zip(reworded.tolist(), found.probability[reworded].tolist(), reasons, strict=True)
@@ -76,7 +78,9 @@ def _flags(run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters, own
             yield Pair(item, key, canonical_item, canonical_key, *findings.get(node, (1.0, IDENTICAL)))
 
 
-def _possibles(run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters, likely: np.ndarray) -> Iterator[Pair]:
+def _possibles(
+    run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters, likely: np.ndarray, apart: np.ndarray
+) -> Iterator[Pair]:
     """For each item that is not flagged, the likeliest older items. These are never in its cluster."""
     newer, older = nodes.of_keys(likely["key"]), nodes.of_keys(likely["other"])
     wanted = np.flatnonzero((older >= 0) & (older < newer))
@@ -86,5 +90,18 @@ def _possibles(run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters,
     newer, older = newer[wanted], older[wanted]
     chances = likely["probability"][wanted].astype(float).round(DECIMALS)
     columns = (nodes.first_items[newer], nodes.keys[newer], nodes.first_items[older], nodes.keys[older], chances)
-    reasons = run.model.explain(corpus, nodes.rows[newer], nodes.rows[older])
+    alike = chances >= run.pin.threshold
+    reasons = run.model.explain(corpus, nodes.rows[newer], nodes.rows[older], alike)
+    parted = set(map(frozenset, found.canonical[apart].tolist()))
+    for pair in np.flatnonzero(alike).tolist():
+        reasons[pair] += f"; not flagged, since {_obstacle(found.canonical, parted, newer[pair], older[pair])}"
     return map(Pair._make, zip(*(column.tolist() for column in columns), reasons, strict=True))
+
+
+def _obstacle(canonical: np.ndarray, parted: set[frozenset[int]], newer: int, older: int) -> str:
+    """Why two items that the model takes for duplicates are in different clusters."""
+    if frozenset((canonical[newer], canonical[older])) in parted:
+        return "a label keeps their clusters apart"
+    if canonical[older] != older:
+        return "it is not close enough to the rest of the other item's cluster"
+    return "their clusters differ on the whole"

@@ -7,6 +7,7 @@ from dupwatch.db.records import CollectionRow, ModelVersion
 from dupwatch.models.encoders.names import is_static
 from dupwatch.worker.engine.messages import DedupParams, DedupResult, RunCounts
 from dupwatch.worker.engine.step import Step
+from dupwatch.worker.versions import activation
 
 # Used only to warn of a long run: a rough rate for short texts on one core.
 TRANSFORMER_TEXTS_PER_SECOND = 1300
@@ -54,6 +55,8 @@ def _nothing_changed(conn: sa.Connection, step: Step) -> bool:
     collection, active = collections.get(conn, step.collection_id), registry.find(conn, step.collection_id)
     if active is None or _must_redo_all(step, collection, active):
         return False
+    if activation.is_renewable(conn, active) and activation.outdated_by(active, step.settings):
+        return False
     return collection.revision == collection.published_revision
 
 
@@ -63,9 +66,9 @@ def _plan_work(step: Step) -> None:
     from dupwatch.worker.jobs.dedup.run import Pin, Run
     from dupwatch.worker.vectors.arrays import contains, key_set
     from dupwatch.worker.vectors.indexing import vector_segments
-    from dupwatch.worker.versions import artifacts
+    from dupwatch.worker.versions import label_free
 
-    version = artifacts.ensure_active(step)
+    version, encoded = label_free.ensure_active(step)
     with step.finish() as conn:
         collection = collections.lock(conn, step.collection_id)
         full = _must_redo_all(step, collection, version)
@@ -83,7 +86,7 @@ def _plan_work(step: Step) -> None:
         unencoded = changed[~contains(segments.keys(vector_segments(segments, run.model)), changed)]
 
         run.save(conn, "touched", key_set(changed, stale))
-        run.save(conn, "encoded", np.array(len(unencoded)))
+        run.save(conn, "encoded", np.array(encoded + len(unencoded)))
         transformer = not is_static(version.encoder)
         notice = _long_run_notice(step, len(unencoded)) if transformer else None
         run.fan_out(conn, "dedup.encode", run.split(unencoded), transformer, notice=notice)

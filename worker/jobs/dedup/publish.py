@@ -21,7 +21,7 @@ from dupwatch.worker.jobs.dedup.plan import report
 from dupwatch.worker.jobs.dedup.run import Run
 from dupwatch.worker.vectors.arrays import contains, from_bytes, key_set
 from dupwatch.worker.vectors.indexing import read_layout, vector_segments
-from dupwatch.worker.vectors.segments import CELLS, CENTROIDS, GRAPH, VECTORS
+from dupwatch.worker.vectors.segments import CELLS, CENTROIDS, GRAPH, READINGS, VECTORS
 
 
 def publish(step: Step) -> None:
@@ -111,7 +111,8 @@ def _publish_segments(conn: sa.Connection, run: Run) -> None:
     ):  # Its challenger has vectors too.
         versions = run.model.vector_versions
         in_use.update(segment.id for segment in segments.of(VECTORS) if segment.version not in versions)
-    kinds = (VECTORS, CENTROIDS, CELLS, GRAPH)
+    in_use.update(segment.id for segment in segments.of(READINGS) if segment.job_id is not None or not run.pin.full)
+    kinds = (VECTORS, CENTROIDS, CELLS, GRAPH, READINGS)
     segments.remove([segment for kind in kinds for segment in segments.of(kind) if segment.id not in in_use])
     stored_segments.publish(conn, run.step.job.id, kinds)
 
@@ -119,4 +120,5 @@ def _publish_segments(conn: sa.Connection, run: Run) -> None:
     for kind in VECTORS, CELLS, GRAPH:
         for version in {segment.version for segment in segments.of(kind)}:
             segments.compact(kind, version, live)
+    segments.compact(READINGS, "", segments.keys(segments.of(READINGS)))
     segments.tidy_cache()

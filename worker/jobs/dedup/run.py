@@ -12,10 +12,11 @@ import sqlalchemy as sa
 
 from dupwatch.db.ledger import job_data
 from dupwatch.db.queries import registry
+from dupwatch.models.judge.memory import Memory
 from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE
 from dupwatch.worker.engine.step import Step
 from dupwatch.worker.vectors.arrays import from_bytes, to_bytes
-from dupwatch.worker.vectors.segments import GRAPH, NEIGHBOURS, Segment, Segments
+from dupwatch.worker.vectors.segments import GRAPH, NEIGHBOURS, READINGS, Segment, Segments
 from dupwatch.worker.versions import artifacts
 
 FEWEST_SHARDS = 8
@@ -71,6 +72,11 @@ class Run:
     def lists(self, segments: Segments) -> list[Segment]:
         """Every text's latest neighbour list, scored yet or not."""
         return [part for part in self.graph(segments) if part.job_id is None] + segments.of(NEIGHBOURS)
+
+    def keep_readings(self, conn: sa.Connection, memory: Memory) -> None:
+        """A full run stages all that it used, so that the rest can be dropped."""
+        readings = np.concatenate([memory.fresh(), memory.recalled()]) if self.pin.full else memory.fresh()
+        self.segments(conn).add(READINGS, "", readings, staged=True)
 
     def save(self, conn: sa.Connection, name: str, array: np.ndarray) -> None:
         job_data.put(conn, self.step.job.id, name, to_bytes(array))

@@ -33,3 +33,4 @@ def score(step: Step) -> None:
     )
     with step.finish() as conn:
         run.segments(conn).add(GRAPH, "", scored, staged=True)
+        run.keep_readings(conn, corpus.memory)

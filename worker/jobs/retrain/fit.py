@@ -1,18 +1,19 @@
 """Fits what comes before the scorer: the encoder and the tables. With no labels, the retrain ends here."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from dupwatch.db.queries import items, registry
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.encoders.base import Encoder
+from dupwatch.models.encoders.bert import DISTANCES
 from dupwatch.models.encoders.names import DEFAULT_ENCODER, is_static
 from dupwatch.models.encoders.registry import pretrained
 from dupwatch.models.encoders.transformer import as_transformer
-from dupwatch.models.model import Model, fit_builtin
-from dupwatch.models.training.record import TRAINING, TUNING
+from dupwatch.models.model import Model
+from dupwatch.models.training.record import TRAINING, TUNING, Details
 from dupwatch.models.training.tuning import fine_tuned, with_fast_encoder
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.engine.messages import Outcome
@@ -20,7 +21,7 @@ from dupwatch.worker.engine.step import Step
 from dupwatch.worker.jobs.retrain.language import suited_to_language
 from dupwatch.worker.jobs.retrain.outcome import activated_by, conclude
 from dupwatch.worker.jobs.retrain.state import RetrainState
-from dupwatch.worker.versions import artifacts
+from dupwatch.worker.versions import activation, artifacts, label_free
 
 _ENOUGH_OF_THE_COLLECTION = 10_000
 _MOST_WEIGHTS_TO_TRAIN = 100_000_000  # A checkpoint holds 6 bytes for each, in one value of the database.
@@ -31,24 +32,28 @@ def fit(step: Step) -> None:
     plan, runtime = retrain.plan, retrain.runtime
     with step.store.read() as conn:
         active = registry.find(conn, step.collection_id)
-        sample = items.sample_texts(conn, step.collection_id, artifacts.FIT_SAMPLE)
+        sample = items.sample_texts(conn, step.collection_id, label_free.FIT_SAMPLE)
         in_use = artifacts.load(conn, active).encoder if active and not plan.encoder_was_asked else None
     if plan.learns:
         sample = _topped_up(sample, retrain)
 
-    start = fit_builtin(sample, _starting_encoder(retrain, in_use), runtime)
     if active is None and plan.learns:
-        _register_first(step, start, sample)
+        _register_first(step, sample)
+    networks = label_free.Networks(_starting_encoder(retrain, in_use), judge=False)
+    # A trained scorer has no judge, so only a start that may itself become active gets one.
+    if not is_static(plan.encoder) and (plan.changes_encoder or not plan.learns):
+        networks = label_free.networks_for(sample, step.settings, networks.encoder)
+    start, _ = label_free.adapted(step, networks.fitted(sample, step.settings))
     if is_static(plan.encoder) and not plan.keeps_encoder:
         tuning = (retrain.labels, retrain.split) if plan.learns else None
         start = with_fast_encoder(start, sample, runtime, tuning)
     if not plan.learns:
-        return _activate_label_free(retrain, start, len(sample))
+        return _activate_label_free(retrain, start, networks, len(sample))
     if plan.encoder_is_open:
         start = suited_to_language(retrain, start, sample)
     curve = None
     if plan.trains_networks:
-        _refuse_if_too_large(start.encoder, runtime)
+        _refuse_if_untrainable(start.encoder, runtime)
         control = retrain.control(plan.encoder_share)
         start, curve = fine_tuned(start, retrain.labels, retrain.split, runtime, control)
     artifact = start.to_bytes()
@@ -65,8 +70,10 @@ def _starting_encoder(retrain: RetrainState, in_use: Encoder | None) -> Encoder:
     return pretrained(DEFAULT_ENCODER if is_static(name) else name, retrain.runtime)
 
 
-def _refuse_if_too_large(encoder: Encoder, runtime: Runtime) -> None:
+def _refuse_if_untrainable(encoder: Encoder, runtime: Runtime) -> None:
     weights = as_transformer(encoder).network(runtime).weights
+    if DISTANCES in weights:
+        raise Refused(f"{encoder.name} is an MPNet, and `stack` trains only BERT: choose --model xgboost")
     size = sum(array.size for name, array in weights.items() if name.startswith("encoder."))
     if size > _MOST_WEIGHTS_TO_TRAIN:
         raise Refused(
@@ -79,21 +86,23 @@ def _topped_up(sample: list[str], retrain: RetrainState) -> list[str]:
     """Where the collection is small or still empty, the training texts stand in for it."""
     if len(sample) >= _ENOUGH_OF_THE_COLLECTION:
         return sample
-    rows = np.flatnonzero(np.isin(retrain.split.part, (TUNING, TRAINING)))[: artifacts.FIT_SAMPLE]
+    rows = np.flatnonzero(np.isin(retrain.split.part, (TUNING, TRAINING)))[: label_free.FIT_SAMPLE]
     return list(dict.fromkeys([*sample, *(retrain.labels.texts[row] for row in rows)]))
 
 
-def _register_first(step: Step, start: Model, sample: list[str]) -> None:
+def _register_first(step: Step, sample: list[str]) -> None:
     """The model that a first run would have made: the gate compares with it, and a rollback returns to it."""
-    is_default = start.encoder.name == DEFAULT_ENCODER
-    first = start if is_default else artifacts.unregistered(sample, step.settings)
-    artifacts.replace_label_free(step, None, first, len(sample), activated_by(step))
+    networks = label_free.networks_for(sample, step.settings, pretrained(DEFAULT_ENCODER, step.settings.runtime()))
+    first, _ = label_free.adapted(step, networks.fitted(sample, step.settings))
+    gate_note = networks.noted(activation.FIRST_MODEL)
+    label_free.replace_active(step, None, first, len(sample), gate_note, activated_by(step))
 
 
-def _activate_label_free(retrain: RetrainState, model: Model, texts: int) -> None:
+def _activate_label_free(retrain: RetrainState, model: Model, networks: label_free.Networks, texts: int) -> None:
     step = retrain.step
     gate_note = f"the {model.encoder.name} encoder was asked for. There are too few labels to measure what it costs"
+    gate_note, details = networks.noted(gate_note), Details(texts=texts, plan=asdict(retrain.plan))
     with step.finish() as conn:
-        version = artifacts.register(conn, step.collection_id, model, gate_note, {"texts": texts})
+        version = artifacts.register(conn, step.collection_id, model, gate_note, details)
         registry.activate(conn, version, activated_by(step))
         conclude(step, conn, Outcome.ACTIVATED, gate_note, retrain.plan.newest_label, version)

@@ -2,30 +2,26 @@
 
 import logging
 
-import numpy as np
-
 from dupwatch.models.base.runtime import EncoderUnavailable
 from dupwatch.models.encoders.registry import pretrained
 from dupwatch.models.model import Model, fit_builtin
-from dupwatch.models.text.language import FOREIGN, SYLLABIC, language_of
+from dupwatch.models.text.language import are_mostly_foreign
 from dupwatch.models.training.splits import TooFewLabels
 from dupwatch.worker.jobs.retrain.state import RetrainState
 from dupwatch.worker.jobs.retrain.vectors import StoredVectors
 
 log = logging.getLogger(__name__)
 
-_TEXTS_LOOKED_AT = 2_000
 _COMPARISON_SHARE = 0.25  # Of the budget, at most, for each of the two encoders.
 
 
 def suited_to_language(retrain: RetrainState, start: Model, sample: list[str]) -> Model:
     """`start` has the English encoder. Spelling alone often does as well, at a fraction of the cost."""
-    texts = retrain.labels.texts[:_TEXTS_LOOKED_AT]
-    languages = [language_of(text.lower(), start.tables.known_words) for text in texts]
-    if np.isin(languages, (FOREIGN, SYLLABIC)).mean() <= 0.5:
+    if start.encoder.multilingual or not are_mostly_foreign(retrain.labels.texts, start.tables.known_words):
         return start
     try:
-        multilingual = fit_builtin(sample, pretrained("multilingual", retrain.runtime), retrain.runtime)
+        # Spelling serves within one language. This encoder may win on translations, which whitening blurs.
+        multilingual = fit_builtin(sample, pretrained("multilingual", retrain.runtime), retrain.runtime, whiten=False)
         if retrain.plan.trains_networks:
             return multilingual  # The English encoder is not asked about such texts, so tuning it is idle.
         experiment = retrain.experiment_with(StoredVectors(retrain.step, retrain.labels, sampled=True))

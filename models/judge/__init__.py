@@ -1,0 +1,1 @@
+"""The judge: a pretrained network that reads both texts of a pair."""

@@ -1,0 +1,76 @@
+"""Asks the judge whether one text follows from another."""
+
+from functools import cache
+from hashlib import blake2b, file_digest
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dupwatch.models.base.runtime import EncoderUnavailable, Runtime
+from dupwatch.models.encoders.tokens import tokenize
+from dupwatch.models.encoders.weights import Pretrained, downloaded
+from dupwatch.models.judge.memory import Memory
+
+if TYPE_CHECKING:
+    from dupwatch.models.judge.deberta import Deberta
+
+JUDGE = Pretrained(
+    digest="4e4fc4977f8d29d2a164255c8f69b9d6c158deeb309bb5e70445b94666ccd9e9",
+    repository="cross-encoder/nli-deberta-v3-xsmall",
+    revision="a150876415327c80daeff35ca6f68f5ed8cf5c24",
+)
+FILES = ("config.json", "model.safetensors", "tokenizer.json")
+_TOKENS_OF_A_TEXT = 62
+_loading = Lock()
+
+
+def margins(asked: list[tuple[str, str]], memory: Memory, runtime: Runtime) -> np.ndarray:
+    """For each premise and hypothesis, the log-odds of entailment against contradiction, and against neutral."""
+    keys = np.array([_key(*both) for both in asked], np.int64)
+    known = memory.recall(keys)
+    unread = {key: asked[place] for place, key in enumerate(keys.tolist()) if np.isnan(known[place, 0])}
+    if not unread:
+        return known
+    network = load(runtime)
+    ids, offsets = tokenize(network.tokenizer, [text for both in unread.values() for text in both], runtime.threads)
+    texts = [_shortened(tokens) for tokens in np.split(ids, offsets[1:-1])]
+    opening, closing = network.tokenizer.encode("").ids
+    sequences = [
+        np.r_[opening, one, closing, other, closing] for one, other in zip(texts[::2], texts[1::2], strict=True)
+    ]
+    logits = network.logits(sequences, runtime.threads)
+    memory.remember(list(unread), logits[:, [1]] - logits[:, [0, 2]])
+    return memory.recall(keys)
+
+
+def load(runtime: Runtime) -> Deberta:
+    with _loading:
+        if runtime.judge_folder is not None:
+            return _verified(runtime.judge_folder)
+        return downloaded(JUDGE, FILES, _verified, "the judge (290 MB)", "DUPWATCH_JUDGE_FOLDER")
+
+
+@cache
+def _verified(folder: Path) -> Deberta:
+    from dupwatch.models.judge.deberta import Deberta
+
+    try:
+        with (folder / "model.safetensors").open("rb") as weights:
+            if file_digest(weights, "sha256").hexdigest() != JUDGE.digest:
+                raise ValueError("it holds other weights")
+        return Deberta(folder)
+    except (OSError, ValueError) as error:
+        raise EncoderUnavailable(f"Cannot use {folder} as {JUDGE.repository}: {error}.") from error
+
+
+def _key(premise: str, hypothesis: str) -> int:
+    both = f"{JUDGE.revision}\0{premise}\0{hypothesis}".encode(errors="surrogatepass")
+    return int.from_bytes(blake2b(both, digest_size=8).digest(), signed=True)
+
+
+def _shortened(tokens: np.ndarray) -> np.ndarray:
+    """A long text loses its middle."""
+    half = _TOKENS_OF_A_TEXT // 2
+    return tokens if len(tokens) <= _TOKENS_OF_A_TEXT else np.r_[tokens[:half], tokens[-half:]]
