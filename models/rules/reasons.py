@@ -11,6 +11,7 @@ from dupwatch.models.text.cleaning import OMITTED
 from dupwatch.models.text.words import Role, is_unspaced
 
 _RELATED = 0.5  # Below this cosine, a number or a negation is the least of the differences.
+_PARTICLES = ("on", "off", "up", "down", "in", "out", "for", "by", "at")
 _LONGEST_PHRASE = 5  # Words.
 _LONGEST_QUOTE = 48
 _ANY_CONTENT = (Role.CONTENT, Role.NUMBER, Role.SYMBOL, Role.NEGATION)
@@ -41,7 +42,13 @@ def reasons(pairs: Pairs, flagged: np.ndarray) -> list[str]:
     """Of a flag, why it is the same. Of any other pair, what differs."""
     words, (found, contrasts) = pairs.alignment, findings(pairs, ~flagged)
     kinds = np.where(flagged | (pairs.cosines < _RELATED), Difference.NONE, first_of(found))
-    own = _phrases(words, words.missing & _QUOTED[kinds[words.slot >> 1], words.role])
+    kind_of_token = kinds[words.slot >> 1]
+    telling = words.missing & _QUOTED[kind_of_token, words.role]
+    # "Turn on" and "for good" say more than "turn" and "good".
+    joined = np.diff(words.slot) == 0
+    beside = np.r_[telling[1:] & joined, False] | np.r_[False, telling[:-1] & joined]
+    particles = words.missing & (words.place_among(_PARTICLES, np.arange(len(telling))) > 0) & (kind_of_token == 0)
+    own = _phrases(words, telling | (particles & beside[: len(telling)]))
     shared = _phrases(words, ~words.missing & (words.role == Role.CONTENT))[::2]
     few = words.missing_counts[Role.CONTENT].max(axis=1) <= 2
     sameness = _sameness(pairs)

@@ -95,6 +95,12 @@ def test_a_stray_not_or_number_does_not_hold_back_a_long_rewording(model):
     assert scored(model, [(one, other)])[0] >= model.threshold
 
 
+def test_a_reason_quotes_a_verb_with_its_particle(model):
+    texts = ["How do I enable dark mode?", "How do I turn on dark mode?"]
+    corpus = Corpus(texts, model.embed(texts, INSTALLED)[0])
+    assert model.explain(corpus, [0], [1], [True]) == ["the same, with “enable” for “turn on”"]
+
+
 def test_other_languages_and_equal_words_are_not_read(model):
     memory = Memory()
     scored(
