@@ -42,6 +42,7 @@ class CollectionSettings(ScheduleSettings):
     model_config = ConfigDict(extra="forbid")
 
     threshold: Threshold | None = None
+    tickets: bool | None = None
 
 
 class Settings(BaseSettings):
@@ -52,6 +53,7 @@ class Settings(BaseSettings):
     threshold: Threshold | None = None
     threads: int = Field(default_factory=lambda: os.process_cpu_count() or 1, ge=1)
     encoder_folder: Path | None = None
+    tickets: bool | None = None  # None: as the items look
     judge: bool = True
     judge_folder: Path | None = None
     cache_folder: Path = Field(default_factory=lambda: Path.home() / ".cache" / "dupwatch")
@@ -91,6 +93,11 @@ class Settings(BaseSettings):
     def threshold_of(self, collection: str) -> float | None:
         """The threshold that overrides the model's own, if any."""
         return self.of(collection).threshold or self.threshold
+
+    def tickets_of(self, collection: str) -> bool | None:
+        """Whether the user says that the collection is one of tickets."""
+        own = self.of(collection).tickets
+        return self.tickets if own is None else own
 
     def runtime(self) -> Runtime:
         from dupwatch.models.base.runtime import Runtime
