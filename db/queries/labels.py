@@ -133,6 +133,15 @@ def on_pair(conn: sa.Connection, collection_id: int, one_hash: int, other_hash: 
     return fetch_one(conn, Label, _LABELS.where(labels.c.collection_id == collection_id, pair))
 
 
+def on_pairs(conn: sa.Connection, collection_id: int, pairs: Sequence[tuple[int, int]]) -> list[bool | None]:
+    """For pairs of text hashes, whether they are labelled as duplicates."""
+    query = sa.select(labels.c.left_hash, labels.c.right_hash, labels.c.is_duplicate).where(
+        labels.c.collection_id == collection_id, among(conn, labels.c.left_hash, set(map(min, pairs)))
+    )
+    known = {(low, high): is_duplicate for low, high, is_duplicate in conn.execute(query)}
+    return [known.get((min(pair), max(pair))) for pair in pairs]
+
+
 def scan(conn: sa.Connection, collection_id: int) -> sa.Result:
     query = sa.select(labels.c.left_hash, labels.c.right_hash, labels.c.is_duplicate).where(
         labels.c.collection_id == collection_id

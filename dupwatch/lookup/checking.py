@@ -8,6 +8,7 @@ import numpy as np
 from dupwatch.db.queries import clusters, collections, items, registry
 from dupwatch.db.records import CollectionRow
 from dupwatch.db.store import Store
+from dupwatch.lookup.labelled import overruling
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.scorers.registry import KINDS
@@ -111,7 +112,10 @@ class Checker:
             )
             rows = np.arange(1, len(corpus))
             probabilities = model.score(corpus, 0 * rows, rows, runtime)
-            best = np.argsort(-probabilities, kind="stable")[:limit]
+            labelled = overruling(conn, collection.id, ((text, other) for other in corpus.texts[1:]))
+            standing = probabilities.copy()
+            standing[list(labelled)] += [1 if same else -1 for same, _ in labelled.values()]
+            best = np.argsort(-standing, kind="stable")[:limit]
             reasons = model.explain(corpus, 0 * best, rows[best], probabilities[best] >= threshold)
             rank = {key: place for place, key in enumerate(near["key"][best].tolist())}
             found = sorted(items.with_keys(conn, collection.id, rank), key=lambda row: rank[row.text_key])[:limit]
@@ -120,12 +124,11 @@ class Checker:
         matches = []
         for item in found:
             place = rank[item.text_key]
-            probability, reason = (
-                float(probabilities[best[place]]),
-                IDENTICAL if item.text_key == own_key else reasons[place],
-            )
+            probability = float(probabilities[best[place]])
+            reason = IDENTICAL if item.text_key == own_key else reasons[place]
+            flagged, reason = labelled.get(best[place], (probability >= threshold, reason))
             shown = item.external_id, join_text(item.title, item.body), round(probability, DECIMALS)
-            matches.append(Match(*shown, probability >= threshold, reason, cluster_of.get(item.id)))
+            matches.append(Match(*shown, flagged, reason, cluster_of.get(item.id)))
         return matches
 
     def _encode_pending(self, collection_id: int, model: Model, keys: np.ndarray, known: Part | None) -> Part:

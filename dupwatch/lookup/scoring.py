@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from dupwatch.db.queries import collections, items, registry
 from dupwatch.db.store import Store
+from dupwatch.lookup.labelled import overruling
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.encoders.names import DEFAULT_ENCODER
 from dupwatch.models.encoders.registry import pretrained
@@ -56,6 +57,10 @@ def score_pairs(
         results = np.empty((len(_RESULT), texts.shape[1]), object)
         for chosen, rows in [(model, slice(None))] if model else models.parts(texts):
             results[:, rows] = _scored(chosen, texts[:, rows], settings.threshold_of(collection), settings.runtime())
+        with store.read() as conn:
+            if found := collections.find(conn, collection):
+                for place, (same, reason) in overruling(conn, found.id, texts.T).items():
+                    results[1:, place] = int(same), reason
         yield pa.record_batch([*sides.tolist(), *results.tolist()], schema=scored_schema(pairs))
 
 

@@ -37,30 +37,42 @@ def cluster(
 ) -> Clusters:
     """Rows come in order of preference: a cluster's lowest row is its canonical.
 
-    `apart` pairs never share a cluster, even through a third row. `together` pairs always do, unless that
-    would join an `apart` pair.
+    `apart` pairs never share a cluster, even through a third row. A `together` pair joins its rows' whole clusters.
+    Where that would join an `apart` pair, the two rows still meet, and the members in the way stay behind.
     """
     rows = np.arange(size)
     scopes = np.zeros(size, np.int64) if scopes is None else scopes
     together, apart = (np.asarray(pairs, np.int64).reshape(-1, 2) for pairs in (together, apart))
     score = _CachedScores(score, size, links)
-    bound = _bind(size, together, apart)
-    canonical, unsettled = bound.copy(), np.ones(size, bool)
+    canonical, unsettled = rows.copy(), np.ones(size, bool)
     for _ in range(_MOST_ROUNDS):
         links = links.take(unsettled[links.left] & unsettled[links.right])
-        heads = average_linkage(bound, links, threshold, apart)
+        heads = average_linkage(rows, links, threshold, apart)
         heads = _join_crowds(heads, links, threshold, score, vectors, scopes, apart)
-        joined = np.flatnonzero(heads != bound)
+        joined = np.flatnonzero(heads != rows)
         leavers = joined[score(heads[joined], joined) < threshold]
-        unsettled = np.isin(bound, bound[leavers])
+        unsettled = np.isin(rows, leavers)
         stayers = joined[~unsettled[joined]]
         canonical[stayers] = heads[stayers]
         if not len(leavers):
             break
+    if len(together):
+        canonical = _bind(size, np.concatenate([together, _memberships(canonical, together)]), apart)
     probability = np.ones(size, np.float32)
     members = np.flatnonzero(canonical != rows)
     probability[members] = score(canonical[members], members)
     return Clusters(canonical, probability)
+
+
+def _memberships(canonical: np.ndarray, together: np.ndarray) -> np.ndarray:
+    """Pairs that hold each cluster together. Its unjudged rows come first, so that they are never parted."""
+    rows = np.arange(len(canonical))
+    judged = np.isin(rows, together)
+    anchors, free = rows.copy(), rows[~judged]
+    heads, firsts = np.unique(canonical[free], return_index=True)
+    anchors[heads] = free[firsts]
+    pairs = np.column_stack([anchors[canonical], rows])[np.argsort(judged, kind="stable")]
+    return pairs[pairs[:, 0] != pairs[:, 1]]
 
 
 class _CachedScores:

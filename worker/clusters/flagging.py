@@ -11,7 +11,7 @@ from dupwatch.db.states import ClusterChange
 from dupwatch.worker.clusters.cluster_ids import Change, ClusterMatching
 
 IDENTICAL = "identical text"
-BY_LABEL = "labelled as duplicates; "  # Opens the reason of a flag that is under the threshold.
+BY_LABEL = "joined by a label; "  # Opens the reason of a flag that is under the threshold.
 DECIMALS = 4
 
 

@@ -5,12 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Form
 from fastapi.responses import HTMLResponse, Response
 
-from dupwatch.db.queries import labels, registry
+from dupwatch.db.queries import collections, labels, registry
 from dupwatch.db.states import JobKind
 from dupwatch.models.scorers.registry import TRAINED
+from dupwatch.review.answers import Outdated
 from dupwatch.review.audit import audits
 from dupwatch.web.dispatch import queue_dedup, queue_retrain
 from dupwatch.web.visits import WRITES, NotFound, TheVisit, Version
+from dupwatch.worker.engine.messages import RetrainParams
 from dupwatch.worker.engine.reports import latest_jobs
 from dupwatch.worker.versions import activation
 
@@ -29,6 +31,7 @@ def show(visit: TheVisit) -> Response:
             "models.html",
             versions=registry.every(conn, collection_id)[::-1],
             audits=audits(conn, collection_id),
+            threshold=visit.site.settings.threshold_of(visit.collection.name),
             labels=labels.count(conn, collection_id),
             kinds=list(TRAINED),
             jobs=latest_jobs(conn, collection_id, JobKind.RETRAIN, LISTED_JOBS),
@@ -50,16 +53,23 @@ def report(visit: TheVisit, version: Version) -> Response:
 @router.post("/models/retrain", dependencies=WRITES)
 def retrain(visit: TheVisit, model: Annotated[str, Form()] = "") -> Response:
     with visit.site.store.write() as conn:
-        queue_retrain(conn, visit.collection.name, model or None)
+        collections.lock(conn, visit.collection.id)
+        if activation.under_way(conn, visit.collection.id, RetrainParams(model or None, then_dedup=True)) is None:
+            queue_retrain(conn, visit.collection.name, model or None)
     visit.site.dispatcher.notify()
     return visit.go_to("/models")
 
 
 @router.post("/models/activate", dependencies=WRITES)
-def activate(visit: TheVisit, version: Annotated[Version | None, Form()] = None) -> Response:
-    """With no version, it rolls back."""
+def activate(
+    visit: TheVisit, shown: Annotated[Version, Form()], version: Annotated[Version | None, Form()] = None
+) -> Response:
+    """With no version, it rolls back the one that the page showed as active."""
     with visit.site.store.write() as conn:
+        collections.lock(conn, visit.collection.id)
         if version is None:
+            if (active := activation.existing_version(conn, visit.collection.id, None).version) != shown:
+                raise Outdated(f"version {active} was activated meanwhile, so nothing was rolled back.")
             activation.rollback(conn, visit.collection.id, visit.reviewer)
         else:
             activation.activate(conn, visit.collection.id, version, visit.reviewer)

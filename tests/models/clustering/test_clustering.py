@@ -95,7 +95,20 @@ def test_invariants(seed):
     assert (canonical <= rows).all()
     assert (canonical[canonical] == canonical).all()
     np.testing.assert_array_equal(probability[members], table[members, canonical[members]])
-    assert (probability[np.setdiff1d(members, together)] >= THRESHOLD).all()
+    assert (probability[~np.isin(canonical, canonical[together])] >= THRESHOLD).all()
     assert (canonical[apart[:, 0]] != canonical[apart[:, 1]]).all()
     if not np.isin(apart, together).all(axis=1).any():
         assert (canonical[together[:, 0]] == canonical[together[:, 1]]).all()
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_together_joins_whole_clusters_and_parts_only_rows_that_were_judged(seed):
+    random = np.random.default_rng(seed)
+    table = random_table(random, 40)
+    together, apart = np.split(random.permutation(40)[: 6 + 2 * (seed % 8)].reshape(-1, 2), [3])
+    before, after = (clustered(table, together=pairs, apart=apart).canonical for pairs in (NO_PAIRS, together))
+    assert (after[together[:, 0]] == after[together[:, 1]]).all()
+    parted = (before[:, None] == before) & (after[:, None] != after)
+    if len(apart):
+        parted[together.ravel()] = parted[:, together.ravel()] = False
+    assert not parted.any()

@@ -1,3 +1,4 @@
+import csv
 import json
 
 from dupwatch.db.queries import labels
@@ -108,3 +109,23 @@ def test_labels_that_came_as_texts_can_be_purged_after_their_item_is_gone(driver
     assert driver.delete("a")["labels_kept"] == 2
     assert driver.delete("a", purge=True)["labels_removed"] == 2
     assert in_collection(driver, labels.count) == 1
+
+
+def test_same_joins_whole_clusters_and_removes_no_flag(driver):
+    driver.run(ITEMS | {"e": "Where is the nearest train station, please?"})
+    assert sorted(driver.clusters().values(), key=len) == [{"d", "e"}, {"a", "b", "c"}]
+    label(driver, [("b", "e", True)], by_id=True)
+    driver.dedup()
+    assert list(driver.clusters().values()) == [set("abcde")]
+    assert {row.item_id for row in driver.view("flagged_duplicates") if "by a label" in row.reason} == {"d", "e"}
+
+
+def test_check_and_score_obey_labels_on_their_very_texts(driver, tmp_path):
+    driver.run({key: ITEMS[key] for key in "ad"})
+    label(driver, [(ITEMS["b"], ITEMS["a"], False), (ITEMS["d"], ITEMS["b"], True)])
+    matches = json.loads(dupwatch("check", ITEMS["b"], "--json").stdout)
+    assert [(match["item_id"], match["flagged"]) for match in matches] == [("d", True), ("a", False)]
+    rows = [f"{ITEMS[one]},{ITEMS[other]}" for one, other in ("ab", "bd", "ac")]
+    (tmp_path / "pairs.csv").write_text("\n".join(["question1,question2", *rows]))
+    scored = csv.DictReader(dupwatch("score", "pairs.csv").stdout.splitlines())
+    assert [(row["flagged"], "labelled" in row["reason"]) for row in scored] == [("0", True), ("1", True), ("1", False)]
