@@ -1,41 +1,32 @@
-"""Finds the stored items that a new text would duplicate. It stores nothing."""
+"""Finds the stored items that new texts would duplicate. It stores nothing."""
 
 import threading
+from collections.abc import Iterable, Iterator
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
 
-from dupwatch.db.queries import clusters, collections, items, registry
+from dupwatch.db.queries import collections, items, registry
 from dupwatch.db.records import CollectionRow
 from dupwatch.db.store import Store
-from dupwatch.lookup.labelled import overruling
+from dupwatch.lookup.ranking import CANDIDATES, Match, Query, Ranker
+from dupwatch.models.clustering import pipeline
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
-from dupwatch.models.scorers.registry import KINDS
-from dupwatch.models.search.index import NEIGHBOURS, Index
-from dupwatch.worker.clusters.flagging import DECIMALS, IDENTICAL
+from dupwatch.models.search.index import Index, assign_cells, cell_count, fit_centroids
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.readers.values import BadValue, as_scope, as_text, is_blank
-from dupwatch.worker.vectors.arrays import contains, key_set, records
+from dupwatch.worker.vectors.arrays import contains, key_set, locate, records
 from dupwatch.worker.vectors.graph import embed_texts
 from dupwatch.worker.vectors.indexing import Part, read_part, vector_segments
-from dupwatch.worker.vectors.keys import join_text, scope_key, text_key
-from dupwatch.worker.vectors.segments import Segments
+from dupwatch.worker.vectors.segments import SEGMENT_ROWS, Segments
 from dupwatch.worker.versions import artifacts, label_free
 
-CANDIDATES = 50
-# Of the items that no run has seen yet, the latest so many are encoded here.
+# Of the items that no run has seen yet, the latest so many are encoded for someone who waits for one answer.
 MOST_PENDING = 10_000
-
-
-class Match(NamedTuple):
-    item_id: str
-    text: str
-    probability: float
-    flagged: bool
-    reason: str
-    cluster_id: int | None
+PAIRS_AT_ONCE = 100_000
 
 
 class _Snapshot(NamedTuple):
@@ -49,8 +40,10 @@ class _Snapshot(NamedTuple):
 class Checker:
     """Holds a collection's index in memory. Any number of threads may call it."""
 
-    def __init__(self, store: Store, settings: Settings, collection: str) -> None:
+    def __init__(self, store: Store, settings: Settings, collection: str, thorough: bool = False) -> None:
+        """`thorough`: it searches every item that no run has seen, however long that takes."""
         self._store, self._settings, self._name = store, settings, collection
+        self._most_pending = None if thorough else MOST_PENDING
         self._snapshot: _Snapshot | None = None
         self._refreshing = threading.Lock()
 
@@ -61,6 +54,7 @@ class Checker:
 
     def refresh(self) -> None:
         """Follow what has been published or ingested. Checks go on meanwhile, on the older state."""
+        most = self._most_pending
         with self._refreshing:
             with self._store.read() as conn:
                 collection, old = collections.find(conn, self._name), self._snapshot
@@ -68,12 +62,12 @@ class Checker:
                     return
                 segments = Segments(conn, self._settings, collection.id)
                 segments.tidy_cache()
-                changed = items.keys_changed(conn, collection.id, collection.published_revision, MOST_PENDING + 1)
+                changed = items.keys_changed(conn, collection.id, collection.published_revision, most and most + 1)
                 # The model behind the views, or before the first run the one that it will use.
                 version = registry.find(conn, collection.id, collection.published_version)
                 known = None
                 if version is None:
-                    sample = items.sample_texts(conn, collection.id, MOST_PENDING)
+                    sample = items.sample_texts(conn, collection.id, most or label_free.FIT_SAMPLE)
                 elif old is not None and _same_publication(old.collection, collection):
                     model, published, known = old.model, old.published, old.pending
                 else:
@@ -82,73 +76,61 @@ class Checker:
             if version is None:  # Outside the transaction, as it may download the encoder.
                 model = label_free.unregistered(sample, self._settings)
                 published = self._encode_pending(collection.id, model, key_set(), None)
-            keys = key_set(changed[:MOST_PENDING])
+            keys = key_set(changed[:most])
             pending = self._encode_pending(collection.id, model, keys[~contains(published.keys, keys)], known)
-            self._snapshot = _Snapshot(collection, model, published, pending, len(changed) <= MOST_PENDING)
+            if version is None:
+                model = self._adapted(collection.id, model, pending)
+            self._snapshot = _Snapshot(collection, model, published, pending, most is None or len(changed) <= most)
 
     def check(self, text: str, scope: str = "", limit: int = 10) -> list[Match]:
         """The likeliest duplicates first."""
-        text, scope = _checked(text, scope)
+        return next(self.match([_checked(text, scope)], limit))
+
+    def match(self, queries: Iterable[Query], top: int | None = None) -> Iterator[list[Match]]:
+        """For each query its `top` likeliest duplicates, or with no `top` those that are flagged."""
         if self._snapshot is None:
             self.refresh()
         if (snapshot := self._snapshot) is None:
-            return []
-        model, collection, runtime = snapshot.model, snapshot.collection, self._settings.runtime()
+            yield from ([] for _ in queries)
+            return
+        collection, model = snapshot.collection, snapshot.model
         threshold = self._settings.threshold_of(self._name) or collection.published_threshold or model.threshold
-        own_key = text_key(scope, text)
-        vector, _ = model.embed([text], runtime)
-        near = np.concatenate(
-            [_nearest(part, vector, scope, max(CANDIDATES, limit)) for part in (snapshot.published, snapshot.pending)]
-        )
-        near = near[np.argsort(-near["similarity"], kind="stable")]
-
-        with self._store.read() as conn:
-            texts = items.texts(conn, collection.id, near["key"])
-            near = near[contains(key_set(texts), near["key"])]
-            corpus = Corpus(
-                [text, *(texts[key] for key in near["key"].tolist())],
-                np.vstack([vector, near["vector"]]),
-                None if KINDS[model.kind].learns else _neighbourhood(near, own_key),
-            )
-            rows = np.arange(1, len(corpus))
-            probabilities = model.score(corpus, 0 * rows, rows, runtime)
-            labelled = overruling(conn, collection.id, ((text, other) for other in corpus.texts[1:]))
-            standing = probabilities.copy()
-            standing[list(labelled)] += [1 if same else -1 for same, _ in labelled.values()]
-            best = np.argsort(-standing, kind="stable")[:limit]
-            reasons = model.explain(corpus, 0 * best, rows[best], probabilities[best] >= threshold)
-            rank = {key: place for place, key in enumerate(near["key"][best].tolist())}
-            found = sorted(items.with_keys(conn, collection.id, rank), key=lambda row: rank[row.text_key])[:limit]
-            cluster_of = clusters.of_items(conn, [item.id for item in found])
-
-        matches = []
-        for item in found:
-            place = rank[item.text_key]
-            probability = float(probabilities[best[place]])
-            reason = IDENTICAL if item.text_key == own_key else reasons[place]
-            flagged, reason = labelled.get(best[place], (probability >= threshold, reason))
-            shown = item.external_id, join_text(item.title, item.body), round(probability, DECIMALS)
-            matches.append(Match(*shown, flagged, reason, cluster_of.get(item.id)))
-        return matches
+        parts = snapshot.published, snapshot.pending
+        ranker = Ranker(self._store, collection.id, model, threshold, parts, self._settings.runtime())
+        for batch in batched(queries, max(PAIRS_AT_ONCE // max(CANDIDATES, top or 0), 1), strict=False):
+            yield from ranker.rank(batch, top)
 
     def _encode_pending(self, collection_id: int, model: Model, keys: np.ndarray, known: Part | None) -> Part:
-        fresh = keys if known is None else keys[~contains(key_set(known.keys), keys)]
-        with self._store.read() as conn:
-            texts = items.scoped_texts(conn, collection_id, fresh)
-        rows, _ = embed_texts(model, texts, self._settings.runtime())
+        """Its rows are in the order of their keys."""
+        runtime, found = self._settings.runtime(), []
         if known is not None:
             earlier = records(key=known.keys, scope=known.scopes, vector=known.vectors)
-            rows = np.concatenate([earlier[contains(keys, known.keys)], rows])
-        keys, scopes, vectors = (np.ascontiguousarray(rows[name]) for name in ("key", "scope", "vector"))
-        return Part(keys, scopes, vectors, Index(vectors, scopes))
+            found, keys = [earlier[contains(keys, known.keys)]], keys[~contains(known.keys, keys)]
+        for some in np.split(keys, range(SEGMENT_ROWS, len(keys), SEGMENT_ROWS)):
+            with self._store.read() as conn:
+                texts = items.scoped_texts(conn, collection_id, some)
+            found.append(embed_texts(model, texts, runtime)[0])
+        rows = np.concatenate(found)
+        order = np.argsort(rows["key"])
+        keys, scopes, vectors = (rows[name][order] for name in ("key", "scope", "vector"))
+        return Part(keys, scopes, vectors, _index(vectors, scopes, runtime.threads))
+
+    def _adapted(self, collection_id: int, model: Model, part: Part) -> Model:
+        """On the sample that the first run will take."""
+        if model.judge is None:
+            return model
+        with self._store.read() as conn:
+            texts = items.texts(conn, collection_id, part.keys[: pipeline.TEXTS_TO_ADAPT_TO])
+        rows = locate(part.keys, key_set(texts))
+        sample = Corpus([texts[key] for key in sorted(texts)], part.vectors[rows])
+        return pipeline.adapted(model, sample, self._settings.runtime(), part.scopes[rows])
 
 
-def _neighbourhood(near: np.ndarray, own_key: int) -> np.ndarray:
-    """The new text's neighbours, so that the judge reads only the nearest, as in a run."""
-    similarities = np.full((len(near) + 1, NEIGHBOURS), np.nan, np.float32)
-    nearest = near["similarity"][near["key"] != own_key][:NEIGHBOURS]
-    similarities[0, : len(nearest)] = nearest
-    return similarities
+def _index(vectors: np.ndarray, scopes: np.ndarray, threads: int) -> Index:
+    if not (cells := cell_count(int(np.unique(scopes, return_counts=True)[1].max(initial=0)))):
+        return Index(vectors, scopes)
+    centroids = fit_centroids(vectors, cells, threads)
+    return Index(vectors, scopes, centroids, assign_cells(vectors, centroids, threads))
 
 
 def _same_publication(old: CollectionRow, new: CollectionRow) -> bool:
@@ -156,18 +138,11 @@ def _same_publication(old: CollectionRow, new: CollectionRow) -> bool:
     return same_run and new.published_version is not None
 
 
-def _checked(text: str, scope: str) -> tuple[str, str]:
-    """As an ingest would store them."""
+def _checked(text: str, scope: str) -> Query:
     try:
         text, scope = as_text(text), as_scope(scope)
     except BadValue as fault:
         raise Refused(f"cannot check this text: {fault}") from None
     if is_blank(text):
         raise Refused("the text to check is blank")
-    return text, scope
-
-
-def _nearest(part: Part, vector: np.ndarray, scope: str, count: int) -> np.ndarray:
-    (rows,), (similarities,) = part.searcher.search(vector, np.array([scope_key(scope)]), count, threads=1)
-    rows, similarities = rows[rows >= 0], similarities[rows >= 0]
-    return records(key=part.keys[rows], vector=part.vectors[rows], similarity=similarities)
+    return Query(text, scope)

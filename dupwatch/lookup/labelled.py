@@ -1,6 +1,7 @@
 """A label on the very texts that are asked about outranks the model."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -10,7 +11,8 @@ from dupwatch.worker.vectors.keys import text_hash
 
 def overruling(conn: sa.Connection, collection_id: int, pairs: Iterable[Iterable[str]]) -> dict[int, tuple[bool, str]]:
     """By the place of each labelled pair of texts: whether it is a duplicate, and the reason to give."""
-    hashes = [(text_hash(one), text_hash(other)) for one, other in pairs]
+    hashed = cache(text_hash)  # A text is in many pairs.
+    hashes = [(hashed(one), hashed(other)) for one, other in pairs]
     return {
         place: (same, "labelled as duplicates" if same else "labelled as different")
         for place, same in enumerate(labels.on_pairs(conn, collection_id, hashes))
