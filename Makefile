@@ -19,7 +19,7 @@ venv:
 
 .venv/installed: pyproject.toml constraints.txt
 	echo "Installing into .venv. The first time takes a few minutes."
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,neural]'
 	touch $@
 
 demo: install

@@ -1,6 +1,7 @@
 """The kinds of scorer, and what each can do. A kind's module is imported only when it is used."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +13,7 @@ class Kind(NamedTuple):
     module: str  # If it learns, it offers what `learner.py` describes.
     settings: tuple[str, ...] = ()  # Its sections of `[training]`.
     learns: bool = True
+    neural: bool = False  # Training it takes TensorFlow. Scoring with it does not.
     fine_tunes: bool = False  # It trains the encoder too, and its networks serve later versions.
 
 
@@ -20,11 +22,16 @@ KINDS = {
     "builtin": Kind("builtin", learns=False),
     "xgboost": Kind("boosted", ("xgboost",)),
     "forest": Kind("forest", ("forest",)),
-    "cnn": Kind("cnn", ("cnn",)),
-    "malstm": Kind("malstm", ("malstm",)),
-    "stack": Kind("stack", ("stack", "xgboost"), fine_tunes=True),
+    "cnn": Kind("cnn", ("cnn",), neural=True),
+    "malstm": Kind("malstm", ("malstm",), neural=True),
+    "stack": Kind("stack", ("stack", "xgboost"), neural=True, fine_tunes=True),
 }
 TRAINED = [name for name, kind in KINDS.items() if kind.learns]
+
+
+def can_train_networks() -> bool:
+    """Whether the extra `neural` is installed."""
+    return find_spec("tensorflow") is not None
 
 
 def module_of(kind: str) -> ModuleType:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dupwatch.db.records import ModelVersion
 from dupwatch.models.encoders.names import DEFAULT_ENCODER, is_static
-from dupwatch.models.scorers.registry import DEFAULT_KIND, KINDS, MOST_ACCURATE
+from dupwatch.models.scorers.registry import DEFAULT_KIND, KINDS, MOST_ACCURATE, can_train_networks
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.engine.messages import RetrainParams
 
@@ -59,6 +59,9 @@ def choose(
     last_one_failed: bool,
 ) -> Plan:
     asked_kind, asked_encoder = params.model, params.encoder
+    # Here and not where the job is asked for: a client without TensorFlow may have workers with it.
+    if asked_kind and KINDS[asked_kind].neural and not can_train_networks():
+        raise Refused(f"to train `{asked_kind}` takes TensorFlow. Install it with: pip install 'dupwatch[neural]'")
     active = next((version for version in versions if version.active), None)
     earlier = [Plan(**version.details["plan"]) for version in versions if "plan" in version.details]
     in_use = active.encoder if active else DEFAULT_ENCODER
@@ -66,8 +69,8 @@ def choose(
 
     justified = labels >= _LABELS_FOR_STACK and minutes >= _MINUTES_FOR_STACK and not is_static(encoder)
     due = all(labels >= _GROWTH_FOR_NETWORKS * plan.labels for plan in earlier if plan.trains_networks)
-    # A machine that cannot train networks, for want of memory, must still get new trees.
-    left_to_us = params.automatic and not last_one_failed
+    # A machine that cannot train networks, for want of memory or of TensorFlow, must still get new trees.
+    left_to_us = params.automatic and not last_one_failed and can_train_networks()
     networks = KINDS[asked_kind].fine_tunes if asked_kind else left_to_us and justified and due
     if networks and is_static(encoder):
         raise Refused("`stack` fine-tunes a transformer, which `fast` is not: add --encoder accurate")
