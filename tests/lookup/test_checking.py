@@ -44,3 +44,11 @@ def test_a_thorough_search_before_the_first_run_finds_what_it_does_after(driver,
     before = answers()
     driver.dedup()
     assert answers() == before
+
+
+def test_a_long_entry_does_not_head_the_weak_matches_of_other_questions(driver):
+    long = "My account\n\nI have used this service for years, and want to ask about my account and its settings. " * 3
+    driver.ingest({"long": long, "password": "How do I reset my password?", "invoice": "Where are my invoices?"})
+    found = Checker(driver.store, driver.settings, "default").check("I cannot log in to my account", limit=3)
+    assert found[0].item_id == "password"
+    assert 0.25 > found[0].probability >= found[1].probability >= found[2].probability
