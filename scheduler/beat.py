@@ -11,6 +11,7 @@ from celery import beat
 from dupwatch.db.ledger import jobs
 from dupwatch.db.queries import collections
 from dupwatch.db.store import Store, now
+from dupwatch.scheduler.alerting import keep_alerting
 from dupwatch.scheduler.due import submit_due
 from dupwatch.scheduler.inbox import InboxWatcher
 from dupwatch.worker.config.logs import log, log_as_json
@@ -46,6 +47,7 @@ def serve(settings: Settings) -> None:
             if own.inbox is not None:
                 watcher = InboxWatcher(store, settings, name, own.inbox)
                 repeat(f"watching the inbox of {name}", watcher.look, settings.tick_seconds)
+        keep_alerting(settings, store)
         repeat("pruning", partial(prune, store, settings), HOUR)
         if settings.broker_url is None:
             repeat("scheduling", partial(_queue_due, store, settings), settings.tick_seconds)

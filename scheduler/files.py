@@ -29,13 +29,14 @@ def submit_file(
     `folder` is where the file was put, if it has been moved since.
     """
     from dupwatch.worker.items.staging import submit_ingest
-    from dupwatch.worker.readers.files import folder_name
+    from dupwatch.worker.readers.files import folder_name, source_name
     from dupwatch.worker.readers.items import read_items
 
     with store.read() as conn:
         if jobs.in_slot(conn, slot) is not None:
             return None
-    with refusal_recorded(store, settings, collection, JobKind.INGEST, by, slot, about=f"{path.name}: "):
+    described = {"source": reading.source or source_name(str(path)), "opens_run": reading.then_dedup}
+    with refusal_recorded(store, settings, collection, JobKind.INGEST, by, slot, f"{path.name}: ", **described):
         stream = read_items(str(path), reading.options())
         stream.folder = folder_name(folder) if folder else stream.folder
         return submit_ingest(store, collection, stream, by, reading.loading(), slot=slot)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from dupwatch.db.bulk import insert_unless_present
 from dupwatch.db.records import Job, fetch, fetch_one, select
 from dupwatch.db.schema import cluster_events, collections, job_data, jobs, segments, steps
-from dupwatch.db.states import GIVEN_UP, UNFINISHED, JobState
+from dupwatch.db.states import GIVEN_UP, UNFINISHED, JobKind, JobState
 from dupwatch.db.store import now
 
 MAX_ERROR_LENGTH = 4000
@@ -34,7 +34,14 @@ def submit(
         requested_by=requested_by,
         slot=slot,
         queued_at=now(conn),
+        source=params.get("source"),
+        opens_run=kind == JobKind.INGEST and bool(params.get("then_dedup")),
     )
+
+
+def describe(conn: sa.Connection, job_id: int, **values: Any) -> None:
+    """Set what its parameters do not tell of an ingest: `source` or `opens_run`."""
+    conn.execute(jobs.update().where(jobs.c.id == job_id).values(**values))
 
 
 def _with_collection() -> sa.Select:
@@ -54,6 +61,41 @@ def latest(
 ) -> Job | None:
     query = _newest_first(collection_id, kind, states).limit(1)
     return fetch_one(conn, Job, query if by is None else query.where(jobs.c.requested_by == by))
+
+
+def in_slots(conn: sa.Connection, collection: str, prefix: str) -> dict[str, Job]:
+    own = (collections.c.name == collection) & jobs.c.slot.startswith(prefix)
+    rows = conn.execute(_with_collection().add_columns(jobs.c.slot).where(own))
+    return {slot: Job(*fields) for *fields, slot in rows}
+
+
+def free_slot(conn: sa.Connection, slot: str) -> None:
+    conn.execute(jobs.update().where(jobs.c.slot == slot).values(slot=None))
+
+
+def open_failure(conn: sa.Connection, collection_id: int, kind: str, *, scheduled_by: str | None = None) -> Job | None:
+    """The last failed job of that schedule, or else of none, unless a later success has made up for it.
+
+    A scheduled ingest needs a success of the same source. A retrain that refuses leaves nothing to mend.
+    """
+    later = jobs.alias()
+    makes_up = [
+        later.c.collection_id == collection_id,
+        later.c.kind == kind,
+        later.c.state == JobState.DONE,
+        sa.tuple_(later.c.queued_at, later.c.id) > sa.tuple_(jobs.c.queued_at, jobs.c.id),
+    ]
+    query = _newest_first(collection_id, kind, [JobState.FAILED])
+    if scheduled_by is None:
+        query = query.where(~jobs.c.requested_by.regexp_match("^schedule( [0-9a-f]+)?$"))
+    else:
+        query = query.where(jobs.c.requested_by == scheduled_by)
+        if kind == JobKind.INGEST:
+            makes_up.append((later.c.requested_by == scheduled_by) | (later.c.source == jobs.c.source))
+    if kind == JobKind.RETRAIN:
+        query = query.where(~jobs.c.refused)
+    job = fetch_one(conn, Job, query.limit(1))
+    return None if job is None or conn.scalar(sa.select(jobs.c.id).where(jobs.c.id == job.id, *makes_up)) else job
 
 
 def first_queued_at(conn: sa.Connection, collection_id: int) -> datetime | None:
@@ -77,6 +119,14 @@ def recent(
     return fetch(conn, Job, _newest_first(collection_id, kind, states).limit(limit))
 
 
+def shown_as(conn: sa.Connection, collection_id: int | None, state: JobState | None, limit: int) -> list[Job]:
+    """Like `recent`, by the state that users see."""
+    query = _newest_first(collection_id, None, None).limit(limit)
+    interrupted = jobs.c.state.in_(UNFINISHED) & jobs.c.finished_at.is_not(None)
+    shown = sa.case((interrupted, JobState.FAILED.value), else_=jobs.c.state)
+    return fetch(conn, Job, query if state is None else query.where(shown == state))
+
+
 def _newest_first(collection_id: int | None, kind: str | None, states: Sequence[JobState] | None) -> sa.Select:
     query = _with_collection().order_by(jobs.c.queued_at.desc(), jobs.c.id.desc())
     if collection_id is not None:
@@ -96,8 +146,9 @@ def storable(message: str) -> str:
 def end(conn: sa.Connection, job_id: int, state: JobState, **outcome: Any) -> bool:
     """End an unfinished job and drop what it staged. Its input stays for a retry, unless it is done."""
     unfinished = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(UNFINISHED))
-    if error := outcome.get("error"):
-        outcome["error"] = storable(error)
+    outcome["error"] = (error := outcome.get("error")) and storable(error)
+    if source := outcome.get("result", {}).get("source"):
+        outcome["source"] = source
     moment = now(conn)
     ended = unfinished.values(state=state, finished_at=moment, announce_at=moment, **outcome)
     if not conn.execute(ended).rowcount:
@@ -106,6 +157,21 @@ def end(conn: sa.Connection, job_id: int, state: JobState, **outcome: Any) -> bo
     staged = job_data.delete().where(job_data.c.job_id == job_id)
     conn.execute(staged if state == JobState.DONE else staged.where(~job_data.c.name.startswith("input/")))
     return True
+
+
+def is_interrupted(job: Job) -> bool:
+    """It has lost its process. Users see it as failed, but it keeps its work and can go on."""
+    return job.state in UNFINISHED and job.finished_at is not None
+
+
+def shown_state(job: Job) -> JobState:
+    return JobState.FAILED if is_interrupted(job) else job.state
+
+
+def mark_interrupted(conn: sa.Connection, job_id: int, error: str) -> None:
+    moment = now(conn)
+    unmarked = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(UNFINISHED), jobs.c.finished_at.is_(None))
+    conn.execute(unmarked.values(finished_at=moment, announce_at=moment, error=error))
 
 
 def requeue(conn: sa.Connection, job_id: int) -> bool:
@@ -137,13 +203,13 @@ def mark_announced(conn: sa.Connection, job: Job) -> None:
 
 
 def prune(conn: sa.Connection, collection_id: int, keep: timedelta) -> None:
-    """Forget old jobs with their steps and data, but never a requester's last of a kind in each state."""
-    cutoff = now(conn) - keep
+    """Forget old jobs with their steps and data, but never the last of its kind, state, requester and source."""
     own = jobs.c.collection_id == collection_id
-    latest = sa.select(sa.func.max(jobs.c.id)).where(own).group_by(jobs.c.kind, jobs.c.state, jobs.c.requested_by)
-    old = sa.select(jobs.c.id).where(own, jobs.c.finished_at < cutoff)
-    conn.execute(job_data.delete().where(job_data.c.job_id.in_(old)))
-    conn.execute(jobs.delete().where(own, jobs.c.finished_at < cutoff, jobs.c.id.not_in(latest)))
+    alike = jobs.c["kind", "state", "requested_by", "source"]
+    latest = sa.select(sa.func.max(jobs.c.id)).where(own).group_by(*alike)
+    old = own & (jobs.c.finished_at < now(conn) - keep) & jobs.c.state.not_in(UNFINISHED)
+    conn.execute(job_data.delete().where(job_data.c.job_id.in_(sa.select(jobs.c.id).where(old))))
+    conn.execute(jobs.delete().where(old, jobs.c.id.not_in(latest)))
     events = cluster_events.c
     run_is_gone = events.run_id.is_not(None) & events.run_id.not_in(sa.select(jobs.c.id).where(own))
     conn.execute(cluster_events.delete().where(events.collection_id == collection_id, run_is_gone))

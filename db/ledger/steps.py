@@ -84,6 +84,7 @@ def claim(
         return None
     queued = jobs.update().where(jobs.c.id == found.job_id, jobs.c.state == JobState.QUEUED)
     conn.execute(queued.values(state=JobState.RUNNING, started_at=now(conn)))
+    resume(conn, found.job_id)
     taken = steps.update().where(steps.c.id == found.id)
     taken = taken.values(
         state=StepState.RUNNING,
@@ -94,6 +95,12 @@ def claim(
         started_at=moment,
     )
     return fetch_one(conn, StepRow, taken.returning(*steps.c[StepRow._fields]))
+
+
+def resume(conn: sa.Connection, job_id: int) -> None:
+    """A job that was taken for interrupted is going on."""
+    marked = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(UNFINISHED), jobs.c.finished_at.is_not(None))
+    conn.execute(marked.values(finished_at=None, announce_at=None, error=None))
 
 
 def change(conn: sa.Connection, step_id: int, token: int, **values: Any) -> bool:

@@ -18,8 +18,10 @@ jobs = numbered(
     required("requested_by", sa.Text),
     required("queued_at", UtcTime),
     sa.Column("started_at", UtcTime),
-    sa.Column("finished_at", UtcTime),
+    sa.Column("finished_at", UtcTime),  # on an unfinished job: when it was found to have lost its process
     sa.Column("announce_at", UtcTime, index=True),  # when to call the webhook next; null once it has answered
+    sa.Column("source", sa.Text),  # of an ingest
+    required("opens_run", sa.Boolean, "false"),  # an ingest that a dedup was to follow: if it fails, a run has failed
     sa.CheckConstraint("state IN ('queued', 'running', 'done', 'failed', 'cancelled')", name="jobs_state"),
     sa.Index("jobs_by_state", "state", "collection_id"),
     only_one("jobs_one_running", "collection_id", "kind", where="state = 'running'"),
@@ -78,4 +80,13 @@ processes = sa.Table(
 
 schedule_marks = numbered(
     "schedule_marks", required("name", sa.Text), required("served_until", UtcTime), sa.UniqueConstraint("name")
+)
+
+# The present problems that no job's end tells the webhook of.
+problem_reports = numbered(
+    "problem_reports",
+    required("name", sa.Text),
+    required("noticed_at", UtcTime),
+    sa.Column("announce_at", UtcTime),
+    sa.UniqueConstraint("name"),
 )

@@ -9,16 +9,19 @@ from dupwatch.commands.progress import showing_progress
 from dupwatch.db.records import Job
 from dupwatch.db.states import UNFINISHED, JobState
 from dupwatch.db.store import Store
+from dupwatch.scheduler.health import Problem, worker_problems
 from dupwatch.terminal import note, print_json, say
-from dupwatch.worker.config.errors import Failed, Refused
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.inline import POLL_SECONDS, run_job
+from dupwatch.worker.engine.interruptions import mark_interrupted
+from dupwatch.worker.engine.outcome import result_of
 from dupwatch.worker.engine.runner import Runner
 from dupwatch.worker.engine.spare_cores import spare_cores
 from dupwatch.worker.engine.submit import existing_job
 from dupwatch.worker.service.webhook import announce
 
 OUTAGE_SECONDS = 300
+WORKER_START_SECONDS = 1
 
 
 def carry_out(settings: Settings, store: Store, job_id: int, wait: bool, as_json: bool) -> Any:
@@ -42,29 +45,37 @@ def carry_out(settings: Settings, store: Store, job_id: int, wait: bool, as_json
 def follow(settings: Settings, store: Store, job_id: int) -> Any:
     """Wait for the job to end, and give its result or raise its error."""
     runner = Runner(store, settings)
+    # What a killed command left is reported before this one goes on with it.
+    mark_interrupted(store, settings)
+    _call_webhook(settings, store)
     with showing_progress(runner, job_id):
         if settings.broker_url is None:
             with spare_cores(settings, store, job_id):
                 run_job(runner, job_id)
         job = _ended(store, job_id)
+    _call_webhook(settings, store)
+    return result_of(job)
+
+
+def _call_webhook(settings: Settings, store: Store) -> None:
+    """With a broker, the workers do."""
     if settings.broker_url is None and (fault := announce(settings, store)):
         note(f"The webhook failed ({fault}). A later command will call it again.")
-    if job.state == JobState.CANCELLED:
-        raise Failed(f"job {job_id} was cancelled")
-    if job.state == JobState.FAILED:
-        raise Refused(job.error) if job.refused else Failed(f"job {job_id} failed: {job.error}")
-    return {"job_id": job_id, **job.result}
 
 
 def _ended(store: Store, job_id: int) -> Job:
-    reached_at = time.monotonic()
+    reached_at = started_at = time.monotonic()
+    said: set[Problem] = set()
     while True:
         try:
             with store.read() as conn:
                 job = existing_job(conn, job_id)
-            if job.state not in UNFINISHED:
-                return job
-            reached_at = time.monotonic()
+                if job.state not in UNFINISHED:
+                    return job
+                obstacles = set(worker_problems(conn)) if reached_at > started_at + WORKER_START_SECONDS else set()
+            for problem in obstacles - said:
+                note(f"Job {job_id} is waiting. {problem.message}")
+            said, reached_at = obstacles, time.monotonic()
         except sa.exc.OperationalError:
             # The job outlives a restart of the database, so its follower should too.
             if time.monotonic() > reached_at + OUTAGE_SECONDS:

@@ -32,12 +32,14 @@ def list_jobs(
     if context.invoked_subcommand is not None:
         return
     from dupwatch.db.ledger import jobs
+    from dupwatch.worker.engine.interruptions import mark_interrupted
     from dupwatch.worker.engine.reports import job_report
 
-    _, store = open_install()
+    settings, store = open_install()
+    mark_interrupted(store, settings)
     with store.read() as conn:
         collection_id = None if collection is None else existing_collection(conn, collection).id
-        found = jobs.recent(conn, collection_id, states=[state] if state else None, limit=limit)
+        found = jobs.shown_as(conn, collection_id, state, limit)
         reports = [job_report(conn, job) for job in found]
     if as_json:
         print_json(reports)
@@ -51,10 +53,12 @@ def list_jobs(
 @app.command()
 def show(job_id: JobId, as_json: Json = False) -> None:
     """Show a job and its steps."""
+    from dupwatch.worker.engine.interruptions import mark_interrupted
     from dupwatch.worker.engine.reports import job_report, step_reports
     from dupwatch.worker.engine.submit import existing_job
 
-    _, store = open_install()
+    settings, store = open_install()
+    mark_interrupted(store, settings)
     with store.read() as conn:
         job = existing_job(conn, job_id)
         report, steps = job_report(conn, job), step_reports(conn, job)

@@ -24,10 +24,11 @@ def worker(
     if check:
         _check_alive("worker")
         return
+    from dupwatch.scheduler.alerting import keep_alerting
     from dupwatch.worker.config.settings import load_settings
     from dupwatch.worker.service.pool import serve
 
-    serve(load_settings(), queue or QUEUES, concurrency)
+    serve(load_settings(), queue or QUEUES, concurrency, keep_alerting)
 
 
 def scheduler(check: Check = False) -> None:

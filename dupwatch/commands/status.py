@@ -8,7 +8,7 @@ import typer
 from dupwatch.commands.options import AnyCollection, Json
 from dupwatch.db.states import RAN_TO_END, UNFINISHED, JobKind
 from dupwatch.install import existing_collection, open_install
-from dupwatch.terminal import count, print_json, print_table, say
+from dupwatch.terminal import count, note, print_json, print_table, say
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -18,9 +18,12 @@ if TYPE_CHECKING:
 
 
 def status(collection: AnyCollection = None, as_json: Json = False) -> None:
-    """Sum up each collection. Exits with 1 if a run failed, a night was missed or no worker is alive."""
+    """Sum up each collection. Exits with 1 if a job failed, results are stale or no worker is alive."""
+    from dupwatch.scheduler.alerting import alert
 
     settings, store = open_install()
+    if fault := alert(settings, store):
+        note(f"The webhook failed ({fault}). A later command will call it again.")
     with store.read() as conn:
         report = _report(conn, settings, collection)
     if as_json:

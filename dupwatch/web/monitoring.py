@@ -16,6 +16,7 @@ from dupwatch.review.audit import audits
 from dupwatch.scheduler.health import problems
 from dupwatch.web.site import Site
 from dupwatch.web.visits import TheSite
+from dupwatch.worker.engine.interruptions import mark_interrupted
 
 GAUGES = {
     "items": "Stored items.",
@@ -49,6 +50,7 @@ def healthz(site: TheSite) -> dict[str, str]:
 @router.get("/metrics", summary="Read metrics", response_class=PlainTextResponse)
 def metrics(site: TheSite) -> PlainTextResponse:
     """Gauges for each collection, in Prometheus's text format."""
+    mark_interrupted(site.store, site.settings)
     with site.store.read() as conn:
         every = collections.every(conn)
     samples = [

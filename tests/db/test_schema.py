@@ -21,6 +21,7 @@ VIEWS = {
     "model_versions",
     "runs",
     "rejected_rows",
+    "source_freshness",
 }
 
 

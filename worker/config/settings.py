@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dupwatch.models.base.runtime import Runtime
 
 Threshold = Annotated[float, Field(gt=0, le=1)]
+Hours = Annotated[float, Field(gt=0)]
 
 
 def url_of(*schemes: str) -> AfterValidator:
@@ -43,6 +44,7 @@ class CollectionSettings(ScheduleSettings):
 
     threshold: Threshold | None = None
     tickets: bool | None = None
+    max_age_hours: Hours | None = None
 
 
 class Settings(BaseSettings):
@@ -65,6 +67,7 @@ class Settings(BaseSettings):
     training: TrainingSettings = TrainingSettings()
     timezone: ZoneInfo | None = None
     missed_after_minutes: float = Field(default=60, ge=0)
+    max_age_hours: Hours | None = None
     webhook_url: Annotated[SecretStr, url_of("https", "http")] | None = None
     collections: dict[str, CollectionSettings] = {}
     server: ServerSettings = ServerSettings()
@@ -78,6 +81,11 @@ class Settings(BaseSettings):
     def tick_seconds(self) -> float:
         """How often leases are renewed, and services look for work."""
         return self.lease_seconds / 6
+
+    @property
+    def alert_seconds(self) -> float:
+        """How often services look for problems to tell the webhook of."""
+        return 2 * self.lease_seconds
 
     @property
     def database_name(self) -> str:

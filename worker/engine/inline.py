@@ -1,11 +1,10 @@
 """Runs a job in the calling process, for installs with no broker."""
 
-import os
-import socket
 import time
 
 from dupwatch.db.ledger import jobs, steps
 from dupwatch.db.states import UNFINISHED, StepState
+from dupwatch.worker.engine.interruptions import has_ended
 from dupwatch.worker.engine.runner import Runner
 
 POLL_SECONDS = 0.1
@@ -29,14 +28,5 @@ def _release_orphans(runner: Runner, job_id: int) -> None:
     with runner.store.read() as conn:
         running = [row for row in steps.of_job(conn, job_id) if row.state == StepState.RUNNING]
     for row in running:
-        host, _, pid = row.worker.rpartition(":")
-        if host == socket.gethostname() and _has_ended(int(pid)):
+        if has_ended(row.worker):
             runner.release(row)
-
-
-def _has_ended(pid: int) -> bool:
-    try:
-        os.getpgid(pid)
-    except ProcessLookupError:
-        return True
-    return False

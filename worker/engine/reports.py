@@ -32,13 +32,14 @@ class JobReport(TypedDict):
 
 def job_report(conn: sa.Connection, job: Job) -> JobReport:
     rows = steps.of_job(conn, job.id)
-    unfinished = job.state in UNFINISHED
+    state = jobs.shown_state(job)
+    unfinished = state in UNFINISHED
     passing_error = next((row.error for row in rows if row.error and row.state != StepState.DONE), None)
     return JobReport(
         job_id=job.id,
         collection=job.collection,
         kind=job.kind,
-        state=job.state,
+        state=state,
         requested_by=job.requested_by,
         queued_at=job.queued_at,
         started_at=job.started_at,
@@ -51,13 +52,13 @@ def job_report(conn: sa.Connection, job: Job) -> JobReport:
 
 
 def step_reports(conn: sa.Connection, job: Job) -> list[Json]:
-    return [_step_report(row, job.state in UNFINISHED) for row in steps.of_job(conn, job.id)]
+    return [_step_report(row, job) for row in steps.of_job(conn, job.id)]
 
 
-def _step_report(row: StepRow, job_goes_on: bool) -> dict[str, Any]:
+def _step_report(row: StepRow, job: Job) -> dict[str, Any]:
     report = {"step_id": row.id, **{name: getattr(row, name) for name in STEP_FIELDS}}
-    if not job_goes_on and row.state in (StepState.WAITING, StepState.RUNNING):
-        report["state"] = "dropped"
+    if job.finished_at and row.state in (StepState.WAITING, StepState.RUNNING):
+        report["state"] = StepState.WAITING if jobs.is_interrupted(job) else "dropped"
     return report
 
 

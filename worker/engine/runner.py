@@ -143,6 +143,8 @@ class Runner:
             with self.store.write() as conn:
                 # This may wait long for the step's own transaction, so the clock is read after it.
                 held = steps.change(conn, step.row.id, step.row.token, progress=step.fraction_done)
+                if held:
+                    steps.resume(conn, step.job.id)  # The machine may only have slept.
                 return held and steps.change(conn, step.row.id, step.row.token, held_until=now(conn) + self.lease)
         except sa.exc.DBAPIError:
             return True  # the database may be back before the lease lapses; the token decides either way

@@ -1,6 +1,7 @@
 """Puts jobs in the ledger. Nothing here runs a job or wakes a worker."""
 
 from dataclasses import asdict
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -65,18 +66,22 @@ def _beyond_defaults(params: Params) -> Json:
     return {name: value for name, value in _as_json(params).items() if value}
 
 
-def record_refusal(conn: sa.Connection, collection: str, kind: str, reason: str, by: str, slot: str) -> int | None:
-    """A failed job that stands for a request which nobody was there to see refused."""
+def record_refusal(
+    conn: sa.Connection, collection: str, kind: str, reason: str, by: str, slot: str | None, **described: Any
+) -> int | None:
+    """A failed job that stands for a request which was refused before it became one."""
     home = ensure_collection(conn, collection if is_collection_name(collection) else "default")
     job_id = jobs.submit(conn, home, kind, NEVER_ACCEPTED, by, slot)
     if job_id is not None:
-        jobs.end(conn, job_id, JobState.FAILED, error=reason, refused=True)
+        jobs.end(conn, job_id, JobState.FAILED, error=reason, refused=True, **described)
     return job_id
 
 
 def retry(conn: sa.Connection, job_id: int) -> None:
-    """Run a failed or cancelled job again from its start, on today's data."""
+    """Run a failed or cancelled job again from its start, on today's data. An interrupted one is still queued."""
     job = existing_job(conn, job_id)
+    if jobs.is_interrupted(job):
+        return
     if job.params == NEVER_ACCEPTED:
         raise Refused(f"job {job_id} holds no input, which was refused: mend it, and send it again")
     if job.kind == JobKind.DEDUP and job.state in GIVEN_UP:

@@ -26,15 +26,16 @@ def surviving(what: str) -> Iterator[None]:
         log.exception(f"{what} failed")
 
 
-def keep_doing(what: str, chore: Callable[[], object], seconds: float) -> None:
+def keep_doing(what: str, chore: Callable[[], object], seconds: float, delay: float = 0) -> None:
+    time.sleep(delay)
     while True:
         with surviving(what):
             chore()
         time.sleep(seconds)
 
 
-def repeat(what: str, chore: Callable[[], object], seconds: float) -> None:
-    threading.Thread(target=keep_doing, args=(what, chore, seconds), name=what, daemon=True).start()
+def repeat(what: str, chore: Callable[[], object], seconds: float, delay: float = 0) -> None:
+    threading.Thread(target=keep_doing, args=(what, chore, seconds, delay), name=what, daemon=True).start()
 
 
 @contextmanager

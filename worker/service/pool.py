@@ -19,6 +19,7 @@ from celery import platforms, signals
 from celery.exceptions import CPendingDeprecationWarning
 
 from dupwatch.db.ledger import steps
+from dupwatch.db.store import Store
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.logs import log, log_as_json
 from dupwatch.worker.config.settings import Settings
@@ -33,8 +34,10 @@ POLL_SECONDS = 0.5
 TRAINING_NICENESS = 5
 TRAINING_BYTES = 1_000_000_000
 
+type Watch = Callable[[Settings, Store], None]
 
-def serve(settings: Settings, queues: Sequence[str], concurrency: int) -> None:
+
+def serve(settings: Settings, queues: Sequence[str], concurrency: int, start_watch: Watch) -> None:
     """Run until told to stop. The first queue gets `concurrency` processes, and any other gets one."""
     if settings.broker_url is None:
         raise Refused("a worker needs DUPWATCH_BROKER_URL. Without a broker, commands run their own jobs.")
@@ -44,7 +47,7 @@ def serve(settings: Settings, queues: Sequence[str], concurrency: int) -> None:
     store = settings.open_store()
     store.close()  # connections must not cross a fork
     name, chosen = process_name(), [queue for queue in QUEUES if queue in queues]
-    roles = [partial(_attend, settings, chosen, name)]
+    roles = [partial(_attend, settings, chosen, name, start_watch)]
     for queue in chosen:
         processes = concurrency if queue == chosen[0] else 1
         roles += [partial(_consume, settings, queue, max(1, settings.threads // processes), name)] * processes
@@ -96,9 +99,10 @@ def _stop(pool: Sequence[BaseProcess], grace_seconds: float) -> None:
         process.join()
 
 
-def _attend(settings: Settings, queues: list[str], worker: str) -> None:
+def _attend(settings: Settings, queues: list[str], worker: str, start_watch: Watch) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    with surviving("starting"), on_duty(settings, settings.open_store(), worker, "worker", queues):
+    with surviving("starting"), on_duty(settings, store := settings.open_store(), worker, "worker", queues):
+        start_watch(settings, store)
         signal.sigwait(STOP_SIGNALS)
 
 

@@ -12,6 +12,7 @@ from dupwatch.scheduler.health import problems
 from dupwatch.web.dispatch import queue_dedup
 from dupwatch.web.visits import WRITES, RowId, TheVisit
 from dupwatch.worker.engine import submit
+from dupwatch.worker.engine.interruptions import mark_interrupted
 from dupwatch.worker.engine.reports import latest_jobs
 from dupwatch.worker.engine.submit import SERVER
 
@@ -24,6 +25,7 @@ router = APIRouter()
 @router.get("/")
 def show(visit: TheVisit) -> Response:
     collection = visit.collection
+    mark_interrupted(visit.site.store, visit.site.settings)
     totals = visit.cache.totals.get()
     with visit.site.store.read() as conn:
         runs = reports.latest_runs(conn, collection.id, CHARTED_RUNS)

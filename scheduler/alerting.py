@@ -1,0 +1,59 @@
+"""Tells the webhook of every problem, also of those that end no job. Any process that is alive may do it."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from dupwatch.db.ledger import problem_reports
+from dupwatch.db.store import Store
+from dupwatch.scheduler.health import Problem, problems
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.engine.interruptions import mark_interrupted
+from dupwatch.worker.service.periodic import repeat
+from dupwatch.worker.service.webhook import announce, post
+
+
+def keep_alerting(settings: Settings, store: Store) -> None:
+    """For a service. It first gives those that were started with it time to come up."""
+    seconds = settings.alert_seconds
+    repeat("alerting", lambda: alert(settings, store), seconds, delay=seconds)
+
+
+def alert(settings: Settings, store: Store) -> str | None:
+    """Gives the cause if the webhook fails."""
+    mark_interrupted(store, settings)
+    if settings.webhook_url is None:
+        return None
+    return announce(settings, store) or _announce_problems(settings, store)
+
+
+def _announce_problems(settings: Settings, store: Store) -> str | None:
+    with store.read() as conn:
+        found = {f"{each.code}/{each.collection}": each for each in problems(conn, settings) if each.job_id is None}
+        answered = problem_reports.answered(conn)
+    if answered.keys() - found.keys():
+        with store.write() as conn:
+            problem_reports.keep_only(conn, list(found))
+    for name in (name for name in found if not answered.get(name)):
+        with store.write() as conn:
+            noticed_at = problem_reports.claim(conn, name, timedelta(seconds=settings.lease_seconds))
+        if noticed_at is not None:
+            if fault := post(settings, _event(found[name], noticed_at)):
+                return fault
+            with store.write() as conn:
+                problem_reports.mark_announced(conn, name)
+    return None
+
+
+def _event(problem: Problem, noticed_at: datetime) -> dict[str, Any]:
+    """It has the keys of a job's event, so that one receiver serves for both."""
+    return {
+        "text": f"dupwatch: {problem.message}",
+        "job_id": None,
+        "collection": problem.collection,
+        "kind": problem.code,
+        "state": "failed",
+        "requested_by": None,
+        "finished_at": noticed_at.isoformat(),
+        "result": None,
+        "error": problem.message,
+    }
