@@ -3,11 +3,12 @@
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
-from dupwatch.commands import dedup, items, jobs, lookup, serve, services, status, training, versions
-from dupwatch.terminal import note
+from dupwatch.commands import collections, dedup, items, jobs, lookup, serve, services, status, training, versions
+from dupwatch.terminal import note, say
 from dupwatch.worker.config.errors import Refused
 
 app = typer.Typer(
@@ -28,10 +29,29 @@ app.command()(training.retrain)
 app.add_typer(versions.app, name="models")
 app.command()(status.status)
 app.add_typer(jobs.app, name="jobs")
+app.add_typer(collections.collections_app, name="collections")
+app.add_typer(collections.sources_app, name="sources")
 app.command()(serve.serve)
 app.command()(services.worker)
 app.command()(services.scheduler)
 app.command()(services.migrate)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"dupwatch {version('dupwatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 class _Notices(logging.Handler):

@@ -5,6 +5,7 @@ import pytest
 from dupwatch.worker.config.settings import Settings
 from tests.support.driving import Driver
 from tests.support.servers import Postgres, Redis
+from tests.support.webhooks import receiver
 
 pytest_plugins = ["tests.support.queues", "tests.support.reading"]
 
@@ -35,6 +36,12 @@ def redis_server():
     server = Redis()
     yield server
     server.stop()
+
+
+@pytest.fixture
+def webhook():
+    with receiver() as server:
+        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -54,7 +54,7 @@ def test_a_purge_leaves_no_trace_in_the_files_while_a_reader_is_connected(driver
 
 @on_sqlite
 def test_a_purge_says_so_if_an_open_transaction_keeps_the_text(driver, monkeypatch):
-    monkeypatch.setattr(stores, "READER_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(stores.sqlite, "READER_PATIENCE_SECONDS", 0)
     driver.ingest({**OTHERS, "x": SECRET})
     with closing(sqlite3.connect("dupwatch.db")) as reader:
         reader.execute("BEGIN")

@@ -69,6 +69,10 @@ def in_slots(conn: sa.Connection, collection: str, prefix: str) -> dict[str, Job
     return {slot: Job(*fields) for *fields, slot in rows}
 
 
+def unfinished_of_source(conn: sa.Connection, collection_id: int, source: str) -> list[Job]:
+    return fetch(conn, Job, _newest_first(collection_id, JobKind.INGEST, UNFINISHED).where(jobs.c.source == source))
+
+
 def free_slot(conn: sa.Connection, slot: str) -> None:
     conn.execute(jobs.update().where(jobs.c.slot == slot).values(slot=None))
 

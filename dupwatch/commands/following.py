@@ -1,6 +1,7 @@
 """Sees a submitted job through: here if there is no broker, else on the workers."""
 
 import time
+from contextlib import nullcontext
 from typing import Any
 
 import sqlalchemy as sa
@@ -42,13 +43,13 @@ def carry_out(settings: Settings, store: Store, job_id: int, wait: bool, as_json
     return follow(settings, store, job_id)
 
 
-def follow(settings: Settings, store: Store, job_id: int) -> Any:
+def follow(settings: Settings, store: Store, job_id: int, progress: bool = True) -> Any:
     """Wait for the job to end, and give its result or raise its error."""
     runner = Runner(store, settings)
     # What a killed command left is reported before this one goes on with it.
     mark_interrupted(store, settings)
     _call_webhook(settings, store)
-    with showing_progress(runner, job_id):
+    with showing_progress(runner, job_id) if progress else nullcontext():
         if settings.broker_url is None:
             with spare_cores(settings, store, job_id):
                 run_job(runner, job_id)

@@ -19,6 +19,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def wait_until(condition, seconds=60, what="the condition"):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -33,6 +38,11 @@ def program(name, *folders):
     if found is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     return found
+
+
+def bound_by_permissions():
+    """What goes before a command so that it cannot write to a read-only folder, even as root."""
+    return [program("setpriv"), "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
 
 
 class Postgres:
@@ -63,12 +73,35 @@ class Postgres:
         self.stop()
         shutil.rmtree(self.folder)
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"test_{uuid.uuid4().hex}"
         server = f"postgresql://dupwatch@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as conn:
-            conn.execute(f"CREATE DATABASE {name}")
+            conn.execute(f"CREATE DATABASE {name} {options}")
         return f"{server}/{name}"
+
+
+class PgBouncer:
+    """In transaction mode. With few sessions, which it takes in turn, every client meets them all."""
+
+    def __init__(self, postgres, sessions=2):
+        self.postgres, self.port = postgres, free_port()
+        users, config = (postgres.folder / f"pgbouncer-{self.port}.{kind}" for kind in ("users", "ini"))
+        users.write_text('"dupwatch" ""\n')
+        config.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {self.port}\nunix_socket_dir =\nauth_type = trust\nauth_file = {users}\n"
+            f"pool_mode = transaction\ndefault_pool_size = {sessions}\nserver_round_robin = 1\n"
+        )
+        self.process = subprocess.Popen([program("pgbouncer", "/usr/sbin"), "-q", config], user=postgres.user)
+        wait_until(lambda: listens(self.port), what="PgBouncer")
+
+    def url_for(self, direct):
+        return direct.replace(f":{self.postgres.port}/", f":{self.port}/")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
 
 
 class Redis:
@@ -85,11 +118,7 @@ class Redis:
             command += ["--port", "0", "--tls-port", str(self.port), "--tls-auth-clients", "no"]
             command += ["--tls-cert-file", self.tls[0], "--tls-key-file", self.tls[1]]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=tempfile.gettempdir())
-        wait_until(self._listens, what="Redis")
-
-    def _listens(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        wait_until(lambda: listens(self.port), what="Redis")
 
     def stop(self):
         self.process.kill()

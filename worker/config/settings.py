@@ -35,6 +35,13 @@ def url_of(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _schema_name(name: str) -> str:
+    """PostgreSQL would cut a longer one short, and keeps pg_ for itself."""
+    if not (0 < len(name.encode()) <= 63 and name.isprintable()) or name.startswith("pg_"):
+        raise ValueError("a schema's name has 1 to 63 bytes of printable text, and does not start with pg_")
+    return name
+
+
 def config_file() -> Path:
     return Path(os.environ.get("DUPWATCH_CONFIG") or "dupwatch.toml")
 
@@ -51,6 +58,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="DUPWATCH_", env_nested_delimiter="__", env_ignore_empty=True)
 
     database_url: SecretStr = SecretStr("sqlite:///dupwatch.db")
+    database_schema: Annotated[str, AfterValidator(_schema_name)] | None = None
     broker_url: Annotated[SecretStr, url_of("redis", "rediss")] | None = None
     threshold: Threshold | None = None
     threads: int = Field(default_factory=lambda: os.process_cpu_count() or 1, ge=1)
@@ -93,7 +101,9 @@ class Settings(BaseSettings):
         from sqlalchemy import make_url
 
         url = make_url(self.database_url.get_secret_value())
-        return f"{url.database} on {url.host}" if url.host else str(url.database)
+        name = f"{url.database} on {url.host}" if url.host else str(url.database)
+        has_schema = self.database_schema and url.get_backend_name() != "sqlite"
+        return f"{name}, schema {self.database_schema}" if has_schema else name
 
     def of(self, collection: str) -> CollectionSettings:
         return self.collections.get(collection) or CollectionSettings()
@@ -116,7 +126,7 @@ class Settings(BaseSettings):
         from dupwatch.db.store import BadAddress, Store
 
         try:
-            return Store(self.database_url.get_secret_value(), idle_seconds=4 * self.lease_seconds)
+            return Store(self.database_url.get_secret_value(), 4 * self.lease_seconds, self.database_schema)
         except BadAddress as fault:
             raise Refused(f"bad setting: database_url: {fault}") from None
 

@@ -29,6 +29,8 @@ class IngestResult(TypedDict):
     deleted: int
     rejected: int
     causes: dict[str, int]
+    left_out: NotRequired[list[str]]  # The input's columns that were not read.
+    reread: NotRequired[int]  # Of the updated, those that only gained columns, and kept their verdicts.
     warning: NotRequired[str]
     dedup_job_id: NotRequired[int]
 

@@ -2,8 +2,6 @@
 
 import json
 import logging
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from celery import Celery
@@ -21,23 +19,6 @@ from tests.support.driving import EXAMPLE
 from tests.support.published import published
 
 pytestmark = pytest.mark.usefixtures("toy_jobs")
-
-
-@pytest.fixture
-def webhook():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            event = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if server.status == 200:
-                server.events.append(event)
-            self.send_response(server.status)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.events, server.status, server.url = ([], 200, f"http://127.0.0.1:{server.server_port}/secret-path")
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def test_a_plain_celery_client_queues_jobs_and_hears_of_their_end(fleet, redis_server, webhook, tmp_path):
