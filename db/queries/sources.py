@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from dupwatch.db.bulk import among, insert_rows, stored_time
 from dupwatch.db.records import fetch, select
-from dupwatch.db.schema import listings, rejects, watermarks
+from dupwatch.db.schema import collections, listings, rejects, watermarks
+from dupwatch.db.schema.inputs import readings
 from dupwatch.db.store import now
 
 
@@ -80,3 +81,17 @@ def listings_of(conn: sa.Connection, collection_id: int, source: str) -> list[Li
 def replace_listings(conn: sa.Connection, outdated: Iterable[Listing], **new: Any) -> None:
     conn.execute(listings.delete().where(among(conn, listings.c.id, (listing.id for listing in outdated))))
     conn.execute(listings.insert().values(**new))
+
+
+def readings_of(conn: sa.Connection, collection: str) -> Sequence[dict[str, list[str]]]:
+    """The newest first."""
+    query = sa.select(readings.c.reading).join(collections).where(collections.c.name == collection)
+    return conn.scalars(query.order_by(readings.c.id.desc())).all()
+
+
+def note_reading(conn: sa.Connection, collection_id: int, reading: dict[str, list[str]]) -> None:
+    if (
+        reading
+        not in conn.scalars(sa.select(readings.c.reading).where(readings.c.collection_id == collection_id)).all()
+    ):
+        conn.execute(readings.insert().values(collection_id=collection_id, reading=reading))

@@ -22,6 +22,9 @@ listings = numbered(
     required("sample", sa.JSON),  # of the items' row ids
 )
 
+# Each choice of columns that items were read with. When a choice improves, it shows which item a row was.
+readings = numbered("readings", owner("collection_id", "collections", index=True), required("reading", sa.JSON))
+
 rejects = sa.Table(
     "rejects",
     metadata,

@@ -43,8 +43,10 @@ def ingest(
     from dupwatch.worker.config.source_url import check_source_url
     from dupwatch.worker.engine.submit import submit
     from dupwatch.worker.items.staging import submit_ingest
+    from dupwatch.worker.readers.files import source_name
     from dupwatch.worker.readers.items import read_items
-    from dupwatch.worker.readers.sql import read_sql_items
+    from dupwatch.worker.readers.sql import read_sql_items, sql_source_name
+    from dupwatch.worker.service.failures import failure_recorded
 
     if query is None and (updated_column or "://" in file):
         raise Refused("to read from a database, give its URL and --query")
@@ -53,22 +55,24 @@ def ingest(
         return
 
     settings, store = open_install()
-    if query is None:
-        job_id = submit_ingest(store, collection, read_items(file, reading), user_name(), loading)
-    else:
-        check_source_url(file, reading)
-        params: dict[str, Any] = {
-            "url": file,
-            "query": query,
-            "updated_column": updated_column,
-            "options": asdict(reading),
-            **asdict(loading),
-        }
-        with store.write() as conn:
-            job_id = submit(conn, collection, JobKind.INGEST, params, user_name())
-    assert job_id is not None
-    if (result := carry_out(settings, store, job_id, wait, as_json)) is None:
-        return
+    source = reading.source or (source_name(file) if query is None else sql_source_name(file, query))
+    with failure_recorded(settings, store, collection, source, user_name(), opens_run=loading.then_dedup):
+        if query is None:
+            job_id = submit_ingest(store, collection, read_items(file, reading), user_name(), loading)
+        else:
+            check_source_url(file, reading)
+            params: dict[str, Any] = {
+                "url": file,
+                "query": query,
+                "updated_column": updated_column,
+                "options": asdict(reading),
+                **asdict(loading),
+            }
+            with store.write() as conn:
+                job_id = submit(conn, collection, JobKind.INGEST, params, user_name())
+        assert job_id is not None
+        if (result := carry_out(settings, store, job_id, wait, as_json)) is None:
+            return
     if loading.then_dedup:
         result["dedup"] = carry_out(settings, store, result["dedup_job_id"], wait, as_json)
     if as_json:
@@ -92,13 +96,14 @@ def _preview(stream: ItemStream, as_json: bool) -> None:
             {
                 "source": stream.source,
                 "columns": stream.columns,
+                "left_out": stream.left_out,
                 "items": rows,
                 "rejected": causes.total(),
                 "first_rejected": first,
             }
         )
         return
-    say_columns(stream.columns)
+    say_columns(stream.columns, stream.left_out)
     say(f"Source {stream.source}: {count(rows, 'item')}, {causes.total():,} rejected. Nothing was stored.")
     for row in first:
         say(f"  line {row['line']}: {row['cause']}")

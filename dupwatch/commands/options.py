@@ -46,7 +46,8 @@ def with_fields(command: Callable[..., None]) -> Callable[..., None]:
 
 def _as_option(field: Field[Any]) -> inspect.Parameter:
     option = Option(field.metadata["flag"] or f"--{field.name.replace('_', '-')}", help=field.metadata["help"])
-    kind, default = (list[str] | None, None) if field.default == () else (field.type, field.default)
+    repeats = tuple[str, ...] in (field.type, *get_args(field.type))
+    kind, default = (list[str] | None, None) if repeats else (field.type, field.default)
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
     )

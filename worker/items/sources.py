@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from dupwatch.db.queries import items, sources
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.items import staging
-from dupwatch.worker.items.loading import incoming_rows
+from dupwatch.worker.items.loading import Incoming, incoming_rows
 from dupwatch.worker.readers.arrays import arrow_array
 from dupwatch.worker.readers.items import MadeIds
 
@@ -21,7 +21,7 @@ _DAY = (
 )
 _DATE = re.compile(rf"(?<!\d)(?:(?:{_DAY})(?:[-_.:,T +]*\d+)*[-_., ]*)+", re.IGNORECASE)
 _NUMBERING = re.compile(r"(?<=^sql-)[0-9a-f]{8}$|[\W_]*\d+[\W_]*")
-_FEWEST_REPEATS = 3
+FEWEST_REPEATS = 3
 _SAMPLE_PER_BATCH = 64
 
 
@@ -31,6 +31,7 @@ class InputSource:
     def __init__(self, conn: sa.Connection, collection_id: int, job_id: int, manifest: staging.Manifest) -> None:
         self._conn, self._collection_id, self._job_id = conn, collection_id, job_id
         self._manifest = manifest
+        self.former_readings = manifest.former_readings
         self.name = self._id_seed = manifest.source
         if manifest.makes_ids and not manifest.partial:
             if manifest.named:
@@ -51,6 +52,25 @@ class InputSource:
                 ids = [made_ids.next(row.scope, row.title, row.body) for row in incoming_rows(table)]
                 table = table.set_column(table.column_names.index("id"), "id", arrow_array(ids, pa.string()))
             yield table
+
+    def rows(self) -> Iterator[Incoming]:
+        return (row for table in self.tables() for row in incoming_rows(table))
+
+    def ids(self) -> dict[str, str]:
+        """The rows' ids, by those that they were staged with."""
+        tables = zip(self.tables(self._manifest.source), self.tables(), strict=True)
+        return dict(pair for both in tables for pair in zip(*(table["id"].to_pylist() for table in both), strict=True))
+
+    def former_rows(self, reading: int) -> list[tuple[str | None, str | None, int]]:
+        """Each row's staged id, and its id and text key under that earlier reading."""
+        tables = staging.tables(self._conn, self._job_id, f"{staging.FORMER}{reading}/")
+        return [row for _, table in tables for row in zip(*table.to_pydict().values(), strict=True)]
+
+    def continues(self, source: str) -> bool:
+        """Whether this input may be a later state of that source."""
+        if source == self.name or _undated(source) != _undated(self._manifest.default_source):
+            return source == self.name
+        return not (self._manifest.named and self._listings(source, here=False))
 
     def refuse_emptying_another_file(self, absent: set[str]) -> None:
         """`us/tickets.csv` and `eu/tickets.csv` have one name, but neither is a snapshot of the other."""
@@ -111,7 +131,7 @@ class InputSource:
         if earlier is None:
             return name
         repeated, rows = self._repeats(earlier)
-        share = repeated / min(rows, sizes[earlier]) if repeated >= _FEWEST_REPEATS else 0
+        share = repeated / min(rows, sizes[earlier]) if repeated >= FEWEST_REPEATS else 0
         if share > 1 / 2 and _DATE.search(name):
             return earlier
         if share > 1 / 4 or repeated > sizes[earlier] / 2:

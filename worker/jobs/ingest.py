@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from dupwatch.db.ledger import job_data
+from dupwatch.db.ledger import job_data, jobs
 from dupwatch.db.queries import collections, items, sources
 from dupwatch.db.states import GIVEN_UP
 from dupwatch.worker.config.errors import Refused
@@ -17,8 +17,10 @@ from dupwatch.worker.engine.submit import trigger
 from dupwatch.worker.items import staging
 from dupwatch.worker.items.deleting import remove_items, remove_staged
 from dupwatch.worker.items.loading import FEWEST_CLASHES, Loader
+from dupwatch.worker.items.rereading import Rereading
 from dupwatch.worker.items.sources import InputSource, sample_of
-from dupwatch.worker.readers.items import ItemStream, read_items
+from dupwatch.worker.readers.files import source_name
+from dupwatch.worker.readers.items import BLANK_TEXT, ItemStream, read_items
 from dupwatch.worker.readers.sql import read_sql_items, sql_source_name
 
 CAUSES_REPORTED = 5
@@ -31,7 +33,7 @@ def read(step: Step) -> None:
         with step.finish() as conn:
             step.then(conn, "ingest.load")
     else:
-        with staging.spooled(_open_input(step)) as files, step.finish() as conn:
+        with staging.spooled(step.store, step.job.collection, _open_input(step)) as files, step.finish() as conn:
             staging.stage(conn, step.job.id, files)
             step.then(conn, "ingest.load")
 
@@ -43,6 +45,8 @@ def load(step: Step) -> None:
         manifest = staging.manifest(conn, step.job.id)
         assert manifest is not None
         source = InputSource(conn, step.collection_id, step.job.id, manifest)
+        rereading = Rereading(conn, step.settings, step.collection_id, source)
+        rereading.apply()
         loader = Loader(conn, step.settings, step.collection_id, source.name, claim=options.snapshot)
         absent = items.ids_of_source(conn, step.collection_id, source.name) if options.snapshot else set()
         owned, sample = len(absent), []
@@ -67,12 +71,18 @@ def load(step: Step) -> None:
             source=source.name,
             columns=manifest.columns,
             added=loader.added,
-            updated=loader.updated,
-            unchanged=loader.unchanged,
-            deleted=0,
+            updated=loader.updated + rereading.reread,
+            unchanged=loader.unchanged - rereading.reread,
+            deleted=rereading.pieces,
             rejected=causes.total(),
             causes=dict(causes.most_common(CAUSES_REPORTED)),
         )
+        if manifest.left_out:
+            result["left_out"] = list(manifest.left_out)
+        if rereading.reread:
+            result["reread"] = rereading.reread
+        if manifest.reading:
+            sources.note_reading(conn, step.collection_id, manifest.reading)
         # A rejected row's made id is not made anew, and so names no stored item.
         nameless = None in rejected_ids or (source.remakes_ids and any(rejected_ids))
         if options.snapshot and nameless:
@@ -82,7 +92,7 @@ def load(step: Step) -> None:
             if not options.force:
                 source.refuse_emptying_another_file(absent)
                 _refuse_deleting_most(source.name, len(absent), owned)
-            result["deleted"] = _delete(conn, step, absent)
+            result["deleted"] += _delete(conn, step, absent)
         source.record_listing(sample, is_whole_source=options.snapshot and not nameless)
 
         if manifest.watermark is not None:
@@ -105,17 +115,25 @@ def _open_input(step: Step) -> ItemStream:
     params = step.job.params
     options = ReadOptions(**params.get("options", {}))
     if "path" in params:
+        _file_under(step, options.source or source_name(params["path"]))
         return read_items(params["path"], options)
     if "url" not in params:
         raise Refused("this job's input is no longer kept: ingest it again")
+    source = options.source or sql_source_name(params["url"], params["query"])
+    _file_under(step, source)
     if step.settings.broker_url is not None and not options.password_variable.startswith(PASSWORD_PREFIX):
         raise Refused(f"a worker reads a source's password only from a variable named {PASSWORD_PREFIX}...")
 
-    source = options.source or sql_source_name(params["url"], params["query"])
     with step.store.read() as conn:
         # A snapshot must see every row, changed or not.
         watermark = None if params.get("snapshot") else sources.watermark(conn, step.collection_id, source)
     return read_sql_items(params["url"], params["query"], options, params.get("updated_column"), watermark)
+
+
+def _file_under(step: Step, source: str) -> None:
+    """So that a read that fails counts against its source."""
+    with step.checkpoint() as conn:
+        jobs.describe(conn, step.job.id, source=source)
 
 
 def _keep_rejects(conn: sa.Connection, step: Step, source: str) -> tuple[Counter[str], set[Any]]:
@@ -131,7 +149,8 @@ def _keep_rejects(conn: sa.Connection, step: Step, source: str) -> tuple[Counter
             conn, step.collection_id, source, step.job.id, zip(lines, ids, reasons, excerpts, strict=True)
         )
         causes.update(reasons)
-        rejected_ids.update(ids)
+        # A row with neither id nor text is no stored item.
+        rejected_ids.update(item for item, cause in zip(ids, reasons, strict=True) if item or cause != BLANK_TEXT)
     return causes, rejected_ids
 
 

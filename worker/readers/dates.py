@@ -1,17 +1,23 @@
 """Reads dates in their usual spellings, as naive UTC."""
 
 import re
+from calendar import month_abbr, month_name
 from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.options import DATE_ORDERS
+from dupwatch.worker.readers.names import plain
 from dupwatch.worker.readers.table import Row, Unreadable
 from dupwatch.worker.readers.values import BadValue, as_text
 
 NO_DATE = {"", "-", "na", "n/a", "nan", "nat", "none", "null", "\\n", "0", "0000-00-00", "0000-00-00 00:00:00"}
+NO_DATE |= {"0000-00-00 00:00:00.000000", "infinity", "-infinity"}
+ENGLISH_MONTHS = frozenset((*month_abbr, *month_name))
+LANGUAGES = "fr es de pt it nl pl ru sv tr ja zh ko".split()
+MONTH_BETWEEN = re.compile(r"^(\d\d?)(?:\.? de |[./ -]+)(\d*[^\W\d_]+)(?: de |[./ -]+)(?=\d\d)")
 NUMBER = re.compile(r"\d+(\.\d+)?")
 YEAR_LAST = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b")
 YEAR_FIRST = re.compile(r"^(\d{4})[./年년] ?(\d\d?)[./月월] ?(\d\d?)[.日일]?")
@@ -49,7 +55,7 @@ class DateColumn:
         try:
             return datetime.fromisoformat(text)
         except ValueError:
-            return _from_words(self._year_first(text, line))
+            return _from_words(self._year_first(_in_english(text), line))
 
     def _year_first(self, text: str, line: int) -> str:
         if not (found := YEAR_LAST.search(text)) or text[: found.start()][-1:].isdigit():
@@ -76,6 +82,34 @@ class DateColumn:
                 f"{'disagree' if orders else 'do not settle it'}. Say which with --date-order dmy or mdy."
             )
         return orders.pop()
+
+
+def _in_english(text: str) -> str:
+    """Trackers write `03/mars/25 9:10 AM` in their user's language."""
+    found = MONTH_BETWEEN.match(text)
+    if not found or found[2].title() in ENGLISH_MONTHS:
+        return text
+    months, halves = _foreign_words()
+    if not (month := months.get(found[2].casefold())):
+        return text
+    rest = re.sub(r"(?<=\d) ?(\D+)$", lambda half: " " + halves.get(plain(half[1]), half[1]), text[found.end() :])
+    return f"{found[1]}/{month_abbr[month]}/{rest}"
+
+
+@cache
+def _foreign_words() -> tuple[dict[str, int], dict[str, str]]:
+    """The numbers of months, and AM or PM for the halves of a day."""
+    from babel import Locale
+
+    months: dict[str, int] = {}
+    halves: dict[str, str] = {}
+    for locale in map(Locale, LANGUAGES):
+        for context in ("format", "stand-alone"):
+            for width in ("abbreviated", "wide"):
+                months |= {plain(name): number for number, name in locale.months[context][width].items()}
+        names = locale.day_periods["format"]["abbreviated"]
+        halves |= {plain(names[half]): half.upper() for half in ("am", "pm") if half in names}
+    return months | {"sep": 9, "mär": 3, "mrz": 3}, halves
 
 
 def _from_number(text: str) -> datetime:

@@ -3,22 +3,27 @@
 import hashlib
 import unicodedata
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.options import ReadOptions
+from dupwatch.worker.readers import exams
 from dupwatch.worker.readers.batches import Batch, Outcome, Rejection, batches, unless_mostly_rejected
-from dupwatch.worker.readers.columns import item_columns
+from dupwatch.worker.readers.choosing import Header
+from dupwatch.worker.readers.columns import item_columns, left_out
 from dupwatch.worker.readers.dates import DateColumn
 from dupwatch.worker.readers.files import folder_name, open_table, source_name
 from dupwatch.worker.readers.formats.records import record_table
+from dupwatch.worker.readers.names import PLAIN_OPTION, plain
 from dupwatch.worker.readers.table import Table, Unreadable
 from dupwatch.worker.readers.values import (
     BadValue,
     Blank,
+    as_joined_key,
     as_key,
     as_scope,
     as_text,
@@ -38,6 +43,16 @@ ITEMS = pa.schema(
     }
 )
 LINE_BITS = 40
+BLANK_TEXT = "blank text"
+
+
+class Accepted(NamedTuple):
+    line: int
+    id: str
+    scope: str
+    title: str
+    body: str | None
+    created_at: datetime | None
 
 
 class ItemStream:
@@ -48,76 +63,115 @@ class ItemStream:
     partial = False  # true if rows that did not change are left out: then absent does not mean deleted
 
     def __init__(self, table: Table, options: ReadOptions, default_source: str, whole: Table | None = None) -> None:
-        """If `table` is only a part of the source, `whole` settles the order of day and month."""
+        """If `table` is only a part of the source, `whole` settles the columns and the order of day and month."""
         self._whole = whole or table
         self.default_source, self.named = default_source, bool(options.source)
         self.source = options.source or default_source
+        self.table, self.options = table, options
         self.columns: dict[str, list[str]] = {}
-        self._table = table
-        self._options = options
-        if table.names:  # an empty list of records has none
-            self._chosen = chosen = item_columns(table.names, options)
-            if options.id_prefix and chosen.id is None:
-                raise Refused("--id-prefix needs an id column. With none, --source keeps two files apart.")
-            roles: dict[str, Sequence[int | None]] = {
-                "id": [chosen.id],
-                "title": chosen.texts[:1],
-                "body": chosen.texts[1:],
-                "scope": [chosen.scope],
-                "created_at": [chosen.created],
-            }
-            for role, found in roles.items():
-                self.columns[role] = [table.names[column] for column in found if column is not None]
+        self.left_out: list[str] = []
+        self.repeats: dict[int, str] = {}  # by line, the ids of rows that repeat an id with its text
+        self._guard: exams.StemGuard | None = None
+        if not table.names:  # an empty list of records has none
+            return
+        header = Header(self._whole)
+        self.chosen = chosen = item_columns(header, options)
+        if options.id_prefix and not chosen.ids:
+            raise Refused("--id-prefix needs an id column. With none, --source keeps two files apart.")
+        roles: dict[str, Sequence[int | None]] = {
+            "id": chosen.ids,
+            "title": chosen.texts[:1],
+            "body": chosen.texts[1:] + chosen.options,
+            "scope": [chosen.scope],
+            "created_at": [chosen.created],
+        }
+        for role, found in roles.items():
+            self.columns[role] = [table.names[column] for column in found if column is not None]
+        self.left_out = left_out(table, chosen)
+        if not (options.text_columns or options.no_header or table.texts):
+            body = self.columns["body"]
+            has_options = bool(chosen.options) or len(body) > 2 or any(PLAIN_OPTION.fullmatch(plain(n)) for n in body)
+            guard = exams.StemGuard(header, chosen.texts + chosen.options, has_options)
+            self._guard = guard if guard.columns else None
 
     def __iter__(self) -> Iterator[Batch]:
         outcomes = self._outcomes() if self.columns else iter(())
         # The few rows of a quiet night say nothing about the source as a whole.
         return batches(outcomes if self.partial else unless_mostly_rejected(outcomes), ITEMS)
 
-    def _outcomes(self) -> Iterator[Outcome]:
-        chosen = self._chosen
-        wanted = [*chosen.texts, *(c for c in (chosen.id, chosen.scope, chosen.created) if c is not None)]
-        id_at, scope_at, created_at = (
-            None if column is None else wanted.index(column) for column in (chosen.id, chosen.scope, chosen.created)
-        )
-        text_count = len(chosen.texts)
-        dates = DateColumn(self._options.date_order, lambda: self._whole.rows(wanted[-1:]))
-        made_ids = MadeIds(self.source)
-        prefix = self._options.id_prefix
+    def with_cells(self, columns: Sequence[int]) -> Iterator[tuple[Accepted, Sequence[Any]]]:
+        """Each accepted row, with its cells in these columns too."""
+        cells: list[Any] = []
+        for outcome in self._outcomes(columns, cells):
+            if not isinstance(outcome, Rejection):
+                yield Accepted(*outcome[1:]), tuple(cells)
+
+    def _outcomes(self, shown: Sequence[int] = (), into: list[Any] | None = None) -> Iterator[Outcome]:
+        chosen, guard = self.chosen, self._guard
+        wanted = chosen.texts + chosen.options + chosen.ids
+        text_count, ids_at, id_count = len(chosen.texts), len(wanted) - len(chosen.ids), len(chosen.ids)
+        scope_at, created_at = (_place(wanted, column) for column in (chosen.scope, chosen.created))
+        width = len(wanted)
+        guarded = slice(width, width + len(guard.columns if guard else ()))
+        dates = DateColumn(self.options.date_order, lambda: self._whole.rows(wanted[-1:]))
+        made_ids, prefix, other_cells = MadeIds(self.source), self.options.id_prefix, _OtherCells(self.table)
         seen: dict[str, int] = {}  # one int for the first line and the text's hash keeps this small
-        for line, cells in self._table.rows(wanted):
+        stems: dict[int, list[int]] = {}
+        for line, cells in self.table.rows([*wanted, *(guard.columns if guard else ()), *shown]):
             if isinstance(cells, Unreadable):
                 yield Rejection(line, None, cells.cause, [cells.excerpt])
                 continue
             item_id = None
             try:
-                if id_at is not None:
-                    item_id = as_key(cells[id_at]) or None
-                    if prefix and item_id:
-                        item_id = within_key_limit(prefix + item_id)
+                if id_count:
+                    key = as_key(cells[ids_at]) if id_count == 1 else as_joined_key(cells[ids_at : ids_at + id_count])
+                    item_id = within_key_limit(prefix + key) if prefix and key else key or None
                 title = as_text(cells[0])
-                body = _body(cells[1:text_count]) if text_count > 1 else None
+                body = body_of(cells[1:text_count], cells[text_count:ids_at]) if ids_at > 1 else None
                 if is_blank(title) and not body:
-                    if not item_id and is_empty_row(cells):
-                        continue
-                    raise Blank("blank text")
+                    if item_id or not is_empty_row(cells[:width]) or (self.left_out and other_cells.are_filled(line)):
+                        raise Blank(BLANK_TEXT)
+                    continue
                 scope = "" if scope_at is None else as_scope(cells[scope_at])
-                if id_at is None:
+                if not id_count:
                     item_id = made_ids.next(scope, title, body)
                 elif item_id is None:
                     raise BadValue("blank id")
                 created = None if created_at is None else dates.read(cells[created_at], line)
-                if id_at is not None:
+                if id_count:
                     content = hash((scope, title, body))
                     mark = content << LINE_BITS | line
                     first = seen.setdefault(item_id, mark)
                     if first != mark:
-                        if first >> LINE_BITS == content:
-                            continue
-                        raise BadValue(f"same id as line {first % 2**LINE_BITS}, with another text or scope")
+                        if first >> LINE_BITS != content:
+                            raise BadValue(f"same id as line {first % 2**LINE_BITS}, with another text or scope")
+                        self.repeats[line] = item_id
+                        continue
+                if guard:
+                    guard.check(stems, line, scope, f"{title} {body or ''}", cells[guarded])
+                if into is not None:
+                    into[:] = cells[guarded.stop :]
                 yield len(title) + len(body or ""), line, item_id, scope, title, body, created
             except BadValue as fault:
-                yield Rejection(line, item_id, str(fault), cells, isinstance(fault, Blank))
+                yield Rejection(line, item_id, str(fault), cells[:width], isinstance(fault, Blank))
+
+
+def _place(wanted: list[int], column: int | None) -> int | None:
+    if column is None:
+        return None
+    wanted.append(column)
+    return len(wanted) - 1
+
+
+class _OtherCells:
+    """Tells an empty row from one that lacks only its text. It reads nothing until it is asked."""
+
+    def __init__(self, table: Table) -> None:
+        self._rows = table.rows(range(len(table.names)))
+
+    def are_filled(self, line: int) -> bool:
+        cells = next((cells for number, cells in self._rows if number >= line), ())
+        return isinstance(cells, Unreadable) or not is_empty_row(cells)
 
 
 def read_items(path: str, options: ReadOptions) -> ItemStream:
@@ -130,8 +184,10 @@ def items_from_records(records: Sequence[dict[str, Any]], options: ReadOptions) 
     return ItemStream(record_table(lambda: enumerate(records, 1)), options, "celery")
 
 
-def _body(cells: Sequence[Any]) -> str | None:
-    parts = [text for text in map(as_text, cells) if not is_blank(text)]
+def body_of(texts: Sequence[Any], options: Sequence[Any]) -> str | None:
+    parts = [text for text in map(as_text, texts) if not is_blank(text)]
+    if options and (listed := exams.lettered(options)):
+        parts.append(listed)
     return as_text("\n".join(parts)) or None
 
 

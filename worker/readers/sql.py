@@ -11,7 +11,7 @@ from dupwatch.db.foreign import BadSource, ForeignQuery, Span
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.options import ReadOptions
 from dupwatch.worker.config.source_url import check_source_url
-from dupwatch.worker.readers.columns import item_columns, named_column
+from dupwatch.worker.readers.choosing import Header
 from dupwatch.worker.readers.items import ItemStream
 from dupwatch.worker.readers.table import Row, Table
 from dupwatch.worker.readers.watermark import changed_spans
@@ -32,22 +32,9 @@ def read_sql_items(
         names = source.names()
     if len(set(names)) < len(names):
         raise Refused(f"the query's columns are {names}. Give each a name of its own with AS.")
-    chosen = item_columns(names, options)
     known: list[str] = []
     spans: list[Span] = []
-    stamp, new_watermark = None, None
-    if updated_column:
-        stamp = names[named_column(names, updated_column, "--updated-column")]
-        if chosen.id is None:
-            raise Refused("--updated-column needs an id column, to tell which item was updated.")
-        # What was read with another query or other columns does not count as read.
-        reading = _digest(url, query.split(), names, stamp, chosen, options.date_order) + (options.id_prefix or "")
-        if isinstance(watermark, dict) and watermark.get("reading") == reading:
-            known = watermark["checksums"].split()
-        # The stamps come before the rows: what changes in between is then read again next time.
-        with _refusing():
-            spans, checksums = changed_spans(source.stamps(names[chosen.id], stamp), known)
-        new_watermark = {"reading": reading, "checksums": " ".join(checksums)}
+    stamp = None
 
     def rows(columns: Sequence[int], every: bool = False) -> Iterator[Row]:
         wanted = [names[column] for column in columns]
@@ -57,7 +44,18 @@ def read_sql_items(
 
     whole = Table(names, partial(rows, every=True))
     stream = ItemStream(Table(names, rows), options, sql_source_name(url, query), whole)
-    stream.watermark, stream.partial = new_watermark, bool(known)
+    if updated_column:
+        stamp = names[Header(whole).named(updated_column, "--updated-column")]
+        if not stream.chosen.ids:
+            raise Refused("--updated-column needs an id column, to tell which item was updated.")
+        # What was read with another query or other columns does not count as read.
+        reading = _digest(url, query.split(), names, stamp, stream.chosen, options.date_order, options.id_prefix)
+        if isinstance(watermark, dict) and watermark.get("reading") == reading:
+            known = watermark["checksums"].split()
+        # The stamps come before the rows: what changes in between is then read again next time.
+        with _refusing():
+            spans, checksums = changed_spans(source.stamps(stream.columns["id"], stamp), known)
+        stream.watermark, stream.partial = {"reading": reading, "checksums": " ".join(checksums)}, bool(known)
     return stream
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 from dupwatch.worker.config.errors import Refused
@@ -10,6 +11,9 @@ from dupwatch.worker.readers import limits
 WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
 ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 INVISIBLE = re.compile(r"[\s\u200b-\u200f\u2060\ufeff\x1a]*")
+SPELLED_BYTES = re.compile(rb"([!-\[\]-~]+( +[!-\[\]-~]+)*)?")
+BINARY = "\\x"  # before hexadecimal digits, as PostgreSQL writes bytes
+KEY_SEPARATOR = ":"
 LABELS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "duplicate", "dup", "same"), True),
     **dict.fromkeys(("0", "false", "f", "no", "n", "not duplicate", "not a duplicate", "different"), False),
@@ -51,12 +55,20 @@ def as_key(cell: Any, role: str = "id") -> str:
     """An id or scope as typed, less padding and the `.0` that a spreadsheet adds."""
     if type(cell) is int:
         return str(cell)
+    if type(cell) is bytes and not SPELLED_BYTES.fullmatch(cell):
+        return within_key_limit(f"{BINARY}{cell.hex()}", role)
     key = as_text(cell).strip()
     if "." in key and (whole := WHOLE_WITH_POINT.fullmatch(key)):
         return whole[1]
     if ("+" in key and ROUNDED.fullmatch(key)) or (type(cell) is float and abs(cell) >= 2**53):
         raise BadValue(f"the {role} {key} was stored as a rounded number and has lost digits")
     return within_key_limit(key, role)
+
+
+def as_joined_key(cells: Sequence[Any]) -> str:
+    """A key of several columns, blank if a part is. Escapes keep ("a:b", "c") apart from ("a", "b:c")."""
+    parts = [as_key(cell).replace("\\", "\\\\").replace(KEY_SEPARATOR, f"\\{KEY_SEPARATOR}") for cell in cells]
+    return within_key_limit(KEY_SEPARATOR.join(parts)) if all(parts) else ""
 
 
 def within_key_limit(key: str, role: str = "id") -> str:

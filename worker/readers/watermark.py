@@ -35,11 +35,11 @@ def changed_spans(stamps: Iterable[Sequence[Any]], known: Collection[str]) -> tu
 def _stretches(stamps: Iterable[Sequence[Any]]) -> Iterator[tuple[Any, Any, str]]:
     """A stamp's own hash says whether a stretch ends at it, so a change moves no cut elsewhere."""
     stretch: list[tuple[Any, bytes]] = []
-    for stamp, rows in groupby(stamps, key=itemgetter(1)):
+    for stamp, rows in groupby(stamps, key=itemgetter(-1)):
         if len(stretch) > 1 and _ends_stretch(stretch[-2][0]):
             yield _summed(stretch[:-1])
             del stretch[:-1]
-        stretch.append((stamp, "\0".join([str(stamp), *(str(row[0]) for row in rows), ""]).encode()))
+        stretch.append((stamp, "\0".join([str(stamp), *(str(part) for row in rows for part in row[:-1]), ""]).encode()))
     yield from (_summed(part) for part in (stretch[:-1], stretch[-1:]) if part)
 
 

@@ -128,8 +128,8 @@ def test_a_lone_column_keeps_its_commas(read):
 
 def test_a_data_row_is_not_taken_for_the_header(read):
     assert list(read("text,kind,part\nWhy?,question,body\n").texts.values()) == ["Why?"]
-    with pytest.raises(Refused, match="'Nr', 'Frage', 'Art'.*--text-column"):
-        read("Nr,Frage,Art\n1,Warum?,question\n2,Wie?,task\n")
+    with pytest.raises(Refused, match="'Nr', 'Aufgabe', 'Art'.*--text-column"):
+        read("Nr,Aufgabe,Art\n1,Warum?,question\n2,Wie?,task\n")
 
 
 def test_texts_that_look_like_headers_stay_texts(read):

@@ -3,14 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from statistics import mode
 
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.readers import limits
-from dupwatch.worker.readers.formats.header import SEARCHED_ROWS, count_known, find_header, header_names
+from dupwatch.worker.readers.formats.header import SEARCHED_ROWS, count_known, find_header, header_names, numbered
 from dupwatch.worker.readers.formats.lines import TextFile, cut_short
 from dupwatch.worker.readers.table import Row, Table, Unreadable
 
@@ -19,6 +20,7 @@ NO_SEPARATOR = "\uffff"
 SEPARATORS = (NO_SEPARATOR, ",", "\t", ";", "|")
 _CODE = re.compile(r"\S*\d\S*( \d\S*)?")
 _LONGEST_CODE = 100
+_ESCAPE = re.compile(r'\\(["\\])')
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,61 @@ def find_layout(file: TextFile, known: Collection[str]) -> Layout:
     return max(layouts, key=lambda it: (it.known, it.regular, -it.header_line, len(it.names)))
 
 
+def headerless_layout(file: TextFile) -> Layout:
+    """The separator is the one that gives most of the first rows the same number of fields."""
+    lines = list(islice(io.StringIO(file.start(), newline=""), SEARCHED_ROWS))
+    csv.field_size_limit(2 * limits.ROW_CHARACTERS)
+    best, found = (0, False, 0), (NO_SEPARATOR, 1)
+    for separator in SEPARATORS[1:]:
+        widths = [len(row) for row in csv.reader(lines, delimiter=separator) if "".join(row).strip()]
+        width = mode(widths or [1])
+        merit = (widths.count(width), separator == "\t", width)
+        if width > 1 and 2 * merit[0] > len(widths) and merit > best:
+            best, found = merit, (separator, width)
+    return Layout(found[0], False, 0, numbered(found[1]), 0, True, set())
+
+
 def delimited_table(file: TextFile, layout: Layout, quoting: str | None) -> Table:
-    return Table(layout.names, partial(_rows, file, layout, quoting))
+    table = Table(layout.names, partial(_rows, file, layout, quoting), is_csv=layout.separator != "\t")
+    if quoting == "backslash" or (quoting is None and _escapes_with_backslash(file, layout)):
+        as_standard = replace(table, rows=partial(_rows, file, layout, None))
+        return replace(table, rows=partial(_rows, file, layout, "backslash"), formerly=as_standard)
+    return table
+
+
+def _escapes_with_backslash(file: TextFile, layout: Layout) -> bool:
+    """A standard file may hold a backslash before a quote too, so the reading with fewer broken rows wins."""
+    with file.open() as stream:
+        if not any('\\"' in chunk for chunk in iter(lambda: stream.read(1 << 20) + stream.readline(1 << 20), "")):
+            return False
+
+    def faults(lines: Iterable[str]) -> int:
+        reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=layout.padded, strict=True)
+        found = 0
+        while True:
+            try:
+                for row in reader:
+                    found += bool(row) and len(row) != len(layout.names)
+                return found
+            except csv.Error:
+                found += 1
+
+    standard = faults(file.lines())
+    return standard > 0 and faults(_with_doubled_quotes(file.lines(), layout.separator)) < standard
+
+
+def _with_doubled_quotes(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """Spark escapes only within quotes. The parser's own `escapechar` would also strip a bare `C:\\dir`."""
+    quoted = re.compile(rf'(?<![^{re.escape(separator)}])"((?:[^"\\]++|\\.?|"")*+)("?)', re.DOTALL)
+    is_open = False
+
+    def standard(field: re.Match[str]) -> str:
+        nonlocal is_open
+        is_open = not field[2]
+        return '"' + _ESCAPE.sub(lambda found: '""' if found[1] == '"' else "\\", field[1]) + field[2]
+
+    for line in lines:
+        yield quoted.sub(standard, f'"{line}')[1:] if is_open else quoted.sub(standard, line)
 
 
 def line_table(file: TextFile) -> Table:
@@ -58,14 +113,14 @@ def line_table(file: TextFile) -> Table:
 
 def _layout(lines: list[str], separator: str, known: Collection[str]) -> Layout | None:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    numbered = [(reader.line_num, row) for row in reader]
-    rows = [row for _, row in numbered]
+    ended = [(reader.line_num, row) for row in reader]
+    rows = [row for _, row in ended]
     index = find_header(rows, known)
     if index is None:
         return None
-    line, header = numbered[index]
+    line, header = ended[index]
     regular = len(header) > 1 and {len(row) for row in rows[index + 1 :] if row} == {len(header)}
-    quoted = set(range(line + 1, len(lines) + 1)) - {end + 1 for end, _ in numbered}
+    quoted = set(range(line + 1, len(lines) + 1)) - {end + 1 for end, _ in ended}
     padded = f"{separator} " in lines[line - 1]
     return Layout(separator, padded, line, header_names(header), count_known(header, known), regular, quoted)
 
@@ -94,7 +149,7 @@ class _Feed:
 def _rows(file: TextFile, layout: Layout, quoting: str | None, columns: Sequence[int]) -> Iterator[Row]:
     feed = _Feed(file, layout.header_line)
     reader = csv.reader(
-        feed,
+        _with_doubled_quotes(feed, layout.separator) if quoting == "backslash" else feed,
         delimiter=layout.separator,
         skipinitialspace=layout.padded,
         quoting=csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL,
@@ -132,7 +187,7 @@ def _rows(file: TextFile, layout: Layout, quoting: str | None, columns: Sequence
             if len(cells) < width and not feed.last.endswith(("\n", "\r")):
                 raise cut_short(line)
             cause = f"{len(cells)} fields where the header has {width}"
-            yield line, Unreadable(cause, layout.separator.join(cells[:50]))
+            yield line, Unreadable(cause, layout.separator.join(cells[:50]), cells)
 
 
 def _are_rows(lines: list[str], layout: Layout) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from dupwatch.worker.readers.columns import plain
+from dupwatch.worker.readers.names import plain
 
 SEARCHED_ROWS = 30
 
@@ -35,3 +35,8 @@ def header_names(row: Sequence[str]) -> list[str]:
     while names and not names[-1]:
         names.pop()
     return names
+
+
+def numbered(width: int) -> list[str]:
+    """The names of columns that have none."""
+    return [str(number) for number in range(1, width + 1)]

@@ -1,11 +1,10 @@
-"""A Parquet file, or a folder of parts as Spark writes it."""
+"""A Parquet file."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count, repeat
+from itertools import chain
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,49 +13,21 @@ from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.readers import limits
 from dupwatch.worker.readers.table import Row, Table
 
-SPARK_NULL = "__HIVE_DEFAULT_PARTITION__"
-
 
 def parquet_table(path: Path) -> Table:
-    parts = _parts(path) if path.is_dir() else {path: {}}
-    found: dict[str, None] = {}
-    for part, partition in parts.items():
-        with _opened(part) as file:
-            found.update(dict.fromkeys([*file.schema_arrow.names, *partition]))
-    names = list(found)
+    with _opened(path) as file:
+        types = {column.name: column.type for column in file.schema_arrow}
+    names = list(types)
 
     def rows(columns: Sequence[int]) -> Iterator[Row]:
-        wanted, lines = [names[column] for column in columns], count(1)
-        for part, partition in parts.items():
-            with _opened(part) as file:
-                stored = [name for name in file.schema_arrow.names if name in wanted]
-                for batch in file.iter_batches(_batch_rows(file, part), columns=stored, use_threads=False):
-                    cells = [
-                        _values(batch[name]) if name in stored else repeat(partition.get(name), len(batch))
-                        for name in wanted
-                    ]
-                    for row in zip(*cells, strict=True):
-                        yield next(lines), row
+        wanted = [names[column] for column in columns]
+        with _opened(path) as file:
+            stored = [name for name in names if name in wanted]
+            batches = file.iter_batches(_batch_rows(file, path), columns=stored, use_threads=False)
+            cells = (zip(*(_values(batch[name]) for name in wanted), strict=True) for batch in batches)
+            yield from enumerate(chain.from_iterable(cells), 1)
 
-    return Table(names, rows)
-
-
-def _parts(folder: Path) -> dict[Path, dict[str, str | None]]:
-    """Each part, with the column values that its folders stand for."""
-    if (folder / "_temporary").exists():
-        raise Refused("the folder holds _temporary: the job that writes it has not finished.")
-    if (folder / "_delta_log").exists():
-        raise Refused("the folder is a Delta table, whose parts include deleted rows. Write it as Parquet.")
-    parts = {}
-    for path in sorted(folder.rglob("*")):
-        steps = path.relative_to(folder).parts
-        hidden = any(step.startswith(("_", ".")) and "=" not in step for step in steps)
-        if path.is_file() and not hidden and path.suffix.lower() in (".parquet", ".parq", ".pq", ""):
-            pairs = (step.split("=", 1) for step in steps[:-1] if "=" in step)
-            parts[path] = {unquote(key): None if value == SPARK_NULL else unquote(value) for key, value in pairs}
-    if not parts:
-        raise Refused("the folder holds no Parquet parts. Name a file, or a folder that Spark wrote as Parquet.")
-    return parts
+    return Table(names, rows, types=types)
 
 
 @contextmanager

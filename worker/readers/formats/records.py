@@ -9,11 +9,11 @@ from typing import Any
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.readers import limits
 from dupwatch.worker.readers.formats.lines import TextFile, cut_short
-from dupwatch.worker.readers.table import Row, Table, Unreadable
+from dupwatch.worker.readers.table import Number, Row, Table, Unreadable
 
 type Records = Iterator[tuple[int, Any]]
 # Numbers stay as they were typed, so that a long id loses no digit.
-DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
 BETWEEN_RECORDS = re.compile(r"[\s,]*")
 CHUNK_CHARACTERS = 1 << 20
 

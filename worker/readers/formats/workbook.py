@@ -12,10 +12,16 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.readers import limits
-from dupwatch.worker.readers.formats.header import SEARCHED_ROWS, count_known, find_header, header_names
+from dupwatch.worker.readers.formats.header import SEARCHED_ROWS, count_known, find_header, header_names, numbered
 from dupwatch.worker.readers.table import Row, Table
 
 DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+OTHER_ARCHIVES = {
+    "word/document.xml": "a Word document",
+    "content.xml": "an OpenDocument file",
+    "collection.anki2": "an Anki package",
+    "imsmanifest.xml": "a QTI or IMS package",
+}
 FILLED_CELL = re.compile(rb'c [^<>]{0,40}?\br="([A-Z]{1,3})(\d{1,9})"[^<>/]{0,80}>')
 
 
@@ -25,7 +31,7 @@ class _Sheet(NamedTuple):
     names: list[str]
 
 
-def workbook_table(path: Path, sheet_name: str | None, known: Collection[str]) -> Table:
+def workbook_table(path: Path, sheet_name: str | None, known: Collection[str], no_header: bool) -> Table:
     try:
         if zipfile.is_zipfile(path):
             _check_size(path)
@@ -33,6 +39,8 @@ def workbook_table(path: Path, sheet_name: str | None, known: Collection[str]) -
             sheet = _choose(book, sheet_name, known)
     except DAMAGE as error:
         raise Refused(f"the workbook is truncated, damaged or locked by a password: {error}.") from None
+    if no_header:
+        sheet = _Sheet(sheet.cells, 0, numbered(len(next(sheet.cells.iter_rows()))))
 
     def rows(columns: Sequence[int]) -> Iterator[Row]:
         for line, cells in islice(enumerate(sheet.cells.iter_rows(), 1), sheet.header_line, None):
@@ -70,7 +78,8 @@ def _check_size(path: Path) -> None:
     """The reader holds each sheet as a full grid, so one far-off cell in a tiny file could exhaust memory."""
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" not in archive.namelist():
-            raise Refused("the file is a zip archive, not an xlsx workbook. Unpack it, or save it as xlsx.")
+            kind = next((name for part, name in OTHER_ARCHIVES.items() if part in archive.namelist()), "a zip archive")
+            raise Refused(f"the file is {kind}, not an xlsx workbook. Unpack it, or export it as xlsx or text.")
         parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))]
         unpacked = sum(part.file_size for part in parts)
         limits.check_unpacked(path.stat().st_size, unpacked)
