@@ -1,9 +1,9 @@
-"""Strikes every phase of every job with random faults, and checks that nothing is lost or doubled.
+"""Strikes every step of every job with random faults, and checks that nothing is lost, doubled or unreported.
 
-    python -m benchmarks.soak [--faults 100] [--seed 0] [--lease 1.5]
+    python -m benchmarks.soak [--faults 1000] [--seed 0] [--lease 1.5]
 
-Starts its own PostgreSQL, Redis and two workers. Each round takes a new collection through a night,
-a retrain and another night. A reader must see exactly the states of an undisturbed inline run, in order.
+Run it as root on Linux: it mounts a small disk of its own. It starts PostgreSQL, Redis, two workers and a
+webhook. Each night a collection gets a snapshot and a dedup, while a reviewer answers and items are deleted.
 """
 
 import argparse
@@ -15,153 +15,185 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack
-from functools import partial
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from dupwatch.db.states import UNFINISHED
+from benchmarks.soaking import checks, disk
+from benchmarks.soaking.users import OUTAGE, Users
+from dupwatch.db.states import UNFINISHED, JobState
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.catalogue import STEPS
+from dupwatch.worker.engine.submit import retry
 from dupwatch.worker.service.waking import wake
 from tests.support.driving import Driver
-from tests.support.faults import Faults
 from tests.support.fleet import Fleet
-from tests.support.published import polling_reader, published, two_nights
 from tests.support.servers import Postgres, Redis
-from tests.support.tickets import label, ticket_labels
+from tests.support.webhooks import receiver
 
-FAULTS = [name for name in vars(Faults) if not name.startswith("_")]
-PHASES = list(STEPS)
-MOMENTS = ("before its commit", "inside its transaction", "just after")
-SETTINGS = {"RETRY_SECONDS": 0, "MAX_ATTEMPTS": 10, "SHARD_SIZE": 40, "THREADS": 1}
-COUNTS = ("added", "updated", "unchanged", "deleted", "rejected")
-
-type Errand = Callable[[], int]
+# How often each is drawn. Those that cost a new process are the rarer ones.
+FAULTS = {
+    "fill_disk": 4,
+    "damage_cache": 4,
+    "cut_connections": 4,
+    "wipe_redis": 3,
+    "restart_postgres": 3,
+    "kill_pool_process": 3,
+    "restart_redis": 2,
+    "kill_worker": 1,
+    "terminate_worker": 1,
+    "freeze_worker": 1,
+}
+HOLDS = [f"{kind}{place}" for kind in STEPS for place in ("", ".inside")]
+SHARE_STRUCK = 0.6
+NIGHTS_OF_A_COLLECTION = 6
+SETTINGS = {"RETRY_SECONDS": 0, "SHARD_SIZE": 40, "THREADS": 1, "JUDGE": False, "SERVER__RETRAIN_AFTER": 0}
 
 
 class Soak:
-    def __init__(self, faults: Faults, budget: int, seed: int) -> None:
-        self.faults, self.fleet, self.budget = faults, faults.fleet, budget
-        self.chance = random.Random(seed)
+    def __init__(self, faults: disk.DiskFaults, webhook: Any, budget: int, own_cache: Path) -> None:
+        self.faults, self.fleet, self.chance = faults, faults.fleet, faults.chance
+        self.webhook, self.budget = webhook, budget
+        self.settings = self.fleet.settings.model_copy(update={"cache_folder": own_cache, "lease_seconds": 30})
         self.struck: list[tuple[str, str, str]] = []
+        self.done: Counter[str] = Counter()
+        self.wrong: list[str] = []
 
-    def round(self, collection: str) -> dict:
-        """Half of the errands also have every message sent twice."""
-        driver = Driver(self.fleet.store, self.fleet.settings, collection)
-        with polling_reader(self.fleet.store, collection) as seen:
-            for errand in errands(driver):
-                if self.chance.random() < 0.5:
-                    self.fleet.hold("send-twice")
-                self._disturb(errand)
-                self.fleet.let_go("send-twice")
-                self.fleet.until(lambda: seen[-1] == published(self.fleet.store, collection))
-        return outcome(self.fleet, collection, seen)
+    def collection(self, name: str) -> None:
+        users = Users(Driver(self.fleet.store, self.settings, name), self.chance.getrandbits(32))
+        with checks.reading(users.driver, self.wrong):
+            for night in range(NIGHTS_OF_A_COLLECTION):
+                with users.at_work():
+                    if night == 2:
+                        self._disturb(users, users.send_broken_snapshot, is_refused=True)
+                    self._disturb(users, users.send_snapshot)
+                    if night == 3:
+                        self._disturb(users, users.retrain)
+                # What was done during the last run is left for the next.
+                self._disturb(users, lambda: users.driver.submit("dedup"))
+                self._note(f"{name}, night {night}", *checks.stored(users), *self._compared(users.driver))
+                self.done["nights"] += 1
+                if len(self.struck) >= self.budget:
+                    break
+        self.done += users.done
 
-    def _disturb(self, errand: Errand) -> None:
-        holds = {}
-        for phase in PHASES:
-            moment = self.chance.choice(MOMENTS)
-            holds[f"{phase}.inside" if moment == MOMENTS[1] else phase] = phase, moment
-        for name in holds:
-            self.fleet.let_go(name)
-            self.fleet.hold(name)
-        errand()
+    def _compared(self, driver: Driver) -> list[str]:
+        """The workers, whose cache is damaged, must take none of its steps."""
+        self.fleet.hold("claim-nothing")
+        found = list(checks.as_undisturbed(driver))
+        self.fleet.let_go("claim-nothing")
+        return found
+
+    def _disturb(self, users: Users, errand: Callable[[], int], is_refused: bool = False) -> None:
+        """Sees the job and its followers through. One that fails must be reported, and is then retried."""
+        if self.chance.random() < 0.5:
+            self.fleet.hold("send-twice")
+        with users.turn:
+            first = errand()
+        self._see_through()
+        while failed := [job for job in self.fleet.jobs(states=[JobState.FAILED]) if job.id >= first]:
+            self._note(f"job {failed[0].id}", *checks.reported(users.driver, failed[0]))
+            self._await_webhook()
+            self.done["failed jobs"] += 1
+            if failed[0].refused:
+                break
+            with self.fleet.store.write() as conn:
+                retry(conn, failed[0].id)
+            self._see_through()
+        if bool(failed) != is_refused:
+            self._note(f"job {first}", f"refused: {failed[0].error}" if failed else "a broken snapshot was loaded")
+        self.fleet.let_go("send-twice")
+        self._await_webhook()
+
+    def _await_webhook(self) -> None:
+        ended = self.fleet.jobs()
+        self.fleet.until(lambda: not checks.unannounced(ended, self.webhook.events), "the webhook to hear of each job")
+
+    def _see_through(self) -> None:
+        self._arm()
         wake(self.fleet.settings, self.fleet.store)
-        while (reached := self.fleet.until(lambda: self._reached(holds) or self._is_idle())) is not True:
-            name, pid = reached
-            self._strike(name, pid, *holds.pop(name))
-        for name in holds:
-            self.fleet.let_go(name)
+        while (reached := self.fleet.until(self._reached, "a step or the job's end")) is not True:
+            if len(self.struck) < self.budget and self.chance.random() < SHARE_STRUCK:
+                self._strike(*reached)
+                self._arm()
+            else:
+                self.fleet.let_pass(*reached)
+        self._disarm()
 
-    def _reached(self, holds: dict) -> tuple[str, int] | None:
-        return next(((name, pid) for name in holds for pid in self.fleet.holders(name)), None)
+    def _reached(self) -> tuple[str, int] | bool:
+        marked = {mark.name.rpartition("@")[0] for mark in (self.fleet.folder / "hold").glob("*.*@*")}
+        for name in sorted(marked):
+            for pid in self.fleet.holders(name):
+                return name, pid
+        with suppress(*OUTAGE):
+            return not self.fleet.jobs(states=UNFINISHED)
+        return False
 
-    def _is_idle(self) -> bool:
-        return not any(job.state in UNFINISHED for job in self.fleet.jobs())
-
-    def _strike(self, name: str, pid: int, phase: str, moment: str) -> None:
-        if len(self.struck) == self.budget:
-            self.fleet.let_go(name)
-            return
-        if moment == MOMENTS[2]:
-            self.fleet.let_go(name)
+    def _strike(self, hold: str, pid: int) -> None:
+        step = hold.removesuffix(".inside")
+        moment = "before its commit" if step == hold else self.chance.choice(["inside its transaction", "just after"])
+        if moment == "just after":
+            self._disarm()
             time.sleep(self.chance.uniform(0, 0.1))
-        fault = self.chance.choice(FAULTS)
-        self.struck.append((fault, phase, moment))
-        print(f"{len(self.struck):3} {fault} in {phase}, {moment}", file=sys.stderr)
-        getattr(self.faults, fault)(pid, lambda: self.fleet.let_go(name))
+        (fault,) = self.chance.choices(list(FAULTS), list(FAULTS.values()))
+        print(f"{len(self.struck) + 1:4} {fault} in {step}, {moment}", file=sys.stderr)
+        with suppress(ProcessLookupError):  # An earlier fault has ended it.
+            getattr(self.faults, fault)(pid, self._disarm)
+            self.struck.append((fault, step, moment))
 
+    def _arm(self) -> None:
+        for name in HOLDS:
+            self.fleet.hold(name)
 
-def errands(driver: Driver) -> list[Errand]:
-    """Each queues a job that is followed by a dedup."""
-    first, second = two_nights()
+    def _disarm(self) -> None:
+        for path in (self.fleet.folder / "hold").glob("*.*"):
+            path.unlink(missing_ok=True)
 
-    def retrain() -> int:
-        label(driver, ticket_labels())
-        return driver.submit("retrain", then_dedup=True)
-
-    return [partial(driver.stage, first, then_dedup=True), retrain, partial(driver.stage, second, then_dedup=True)]
-
-
-def outcome(fleet: Fleet, collection: str, states: list) -> dict:
-    versions = Driver(fleet.store, fleet.settings, collection).view("model_versions")
-    own = [job for job in fleet.jobs() if job.collection == collection]
-    return {
-        "states": states,
-        "models": sorted((row.version, row.kind, row.active, row.threshold) for row in versions),
-        "jobs": [(job.kind, job.state) for job in own],
-        "ingests": [[job.result[name] for name in COUNTS] for job in own if job.kind == "ingest" and job.result],
-    }
-
-
-def undisturbed(fleet: Fleet) -> dict:
-    driver = Driver(fleet.store, fleet.settings, "undisturbed")
-    states = [published(fleet.store, "undisturbed")]
-    for errand in errands(driver):
-        driver.finish(errand())
-        driver.finish(fleet.jobs("dedup")[-1].id)
-        states.append(published(fleet.store, "undisturbed"))
-    return outcome(fleet, "undisturbed", states)
+    def _note(self, where: str, *findings: str) -> None:
+        for finding in findings:
+            self.wrong.append(f"{where}: {finding}")
+            print(f"WRONG {self.wrong[-1]}", file=sys.stderr)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--lease", type=float, default=1.5, help="seconds; raise it on a busy machine")
     options = parser.parse_args()
+    disk.enter_own_mounts()
     folder = Path(tempfile.mkdtemp(prefix="dupwatch-soak-"))
+    folder.chmod(0o755)  # PostgreSQL runs as another user.
     print(f"The workers' logs are in {folder}", file=sys.stderr)
+    os.chdir(folder)
+    small = disk.mount(folder / "disk")
     started = time.monotonic()
     with ExitStack() as stack:
-        stack.callback((postgres := Postgres()).remove)
+        stack.callback((postgres := Postgres(small)).remove)
         stack.callback((redis := Redis()).stop)
-        places = {"DATABASE_URL": postgres.new_database(), "BROKER_URL": redis.url, "CACHE_FOLDER": folder}
-        os.environ |= {f"DUPWATCH_{name}": str(value) for name, value in (SETTINGS | places).items()}
-        os.environ["DUPWATCH_LEASE_SECONDS"] = str(options.lease)
-        os.chdir(folder)
+        webhook = stack.enter_context(receiver())
+        places = {"DATABASE_URL": postgres.new_database(), "BROKER_URL": redis.url, "WEBHOOK_URL": webhook.url}
+        variables = SETTINGS | places | {"CACHE_FOLDER": small / "cache", "LEASE_SECONDS": options.lease}
+        os.environ |= {f"DUPWATCH_{name}": str(value) for name, value in variables.items()} | {"TMPDIR": str(small)}
         stack.callback((fleet := Fleet(Settings(), Settings().open_store(), folder)).close)
-        expected = undisturbed(fleet)
         fleet.start("worker"), fleet.start("worker")
-        soak = Soak(Faults(fleet, postgres, redis), options.faults, options.seed)
-        rounds: list[Any] = []
+        faults = disk.DiskFaults(fleet, postgres, redis, random.Random(options.seed), disk=small)
+        soak = Soak(faults, webhook, options.faults, folder / "cache")
         while len(soak.struck) < options.faults:
-            rounds.append(soak.round(f"round {len(rounds) + 1}"))
-    wrong = {number: each for number, each in enumerate(rounds, 1) if each != expected}
-    (folder / "outcomes.json").write_text(json.dumps({"expected": expected, "wrong": wrong}))
-    faults, phases, moments = map(Counter, zip(*soak.struck, strict=True))
+            soak.collection(f"collection {soak.done['nights']}")
+    by_fault, by_step, by_moment = map(Counter, zip(*soak.struck, strict=True))
     report = {
         "faults": len(soak.struck),
-        "by_fault": faults,
-        "by_phase": {phase: phases[phase] for phase in PHASES},
-        "by_moment": moments,
-        "rounds": len(rounds),
-        "wrong_rounds": list(wrong),
+        "by_fault": by_fault,
+        "by_step": {kind: by_step[kind] for kind in STEPS},
+        "by_moment": by_moment,
+        "done": soak.done,
+        "disk_full_errors": fleet.output().count("No space left on device"),
+        "wrong": soak.wrong,
         "seconds": round(time.monotonic() - started),
     }
     print(json.dumps(report, indent=2))
-    sys.exit(bool(wrong))
+    sys.exit(bool(soak.wrong))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def alert(settings: Settings, store: Store) -> str | None:
 
 def _announce_problems(settings: Settings, store: Store) -> str | None:
     with store.read() as conn:
-        found = {f"{each.code}/{each.collection}": each for each in problems(conn, settings) if each.job_id is None}
+        found = {each.message: each for each in problems(conn, settings) if each.job_id is None}
         answered = problem_reports.answered(conn)
     if answered.keys() - found.keys():
         with store.write() as conn:

@@ -32,6 +32,7 @@ def list_jobs(
     if context.invoked_subcommand is not None:
         return
     from dupwatch.db.ledger import jobs
+    from dupwatch.scheduler.health import problems
     from dupwatch.worker.engine.interruptions import mark_interrupted
     from dupwatch.worker.engine.reports import job_report
 
@@ -41,6 +42,7 @@ def list_jobs(
         collection_id = None if collection is None else existing_collection(conn, collection).id
         found = jobs.shown_as(conn, collection_id, state, limit)
         reports = [job_report(conn, job) for job in found]
+        unlisted = [problem for problem in problems(conn, settings, collection) if problem.job_id is None]
     if as_json:
         print_json(reports)
     elif reports:
@@ -48,6 +50,8 @@ def list_jobs(
         _print_columns(reports, columns)
     else:
         note("There are no such jobs." if state else "There are no jobs yet.")
+    for problem in unlisted:
+        note(f"Problem: {problem.message}")
 
 
 @app.command()

@@ -49,9 +49,10 @@ class Watch:
         assert status.exit_code == bool(found)
         assert f'dupwatch_problems{{collection="default"}} {len(found)}\n' in pages.get("/metrics").text
         assert pages.get("/").text.count('class="notice bad"') == len(found)
-        failed = {job["job_id"] for job in json.loads(dupwatch("jobs", "--state", "failed", "--json").stdout)}
+        listed = dupwatch("jobs", "--state", "failed", "--json")
+        failed = {job["job_id"] for job in json.loads(listed.stdout)}
         for problem in found:
-            assert problem["job_id"] in {None, *failed}
+            assert problem["job_id"] in failed or problem["message"] in listed.stderr
             assert any(event["error"] in problem["message"] for event in self.failures())
         return [problem["code"] for problem in found]
 

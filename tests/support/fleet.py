@@ -8,6 +8,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from dupwatch.db.ledger import jobs, presence, steps
 from dupwatch.db.states import UNFINISHED
 from dupwatch.worker.engine.submit import submit
@@ -70,9 +72,9 @@ class Fleet:
         wake(self.settings, self.store)
         return job_id
 
-    def jobs(self, kind=None):
+    def jobs(self, kind=None, states=None):
         with self.store.read() as conn:
-            return jobs.recent(conn, kind=kind)[::-1]
+            return jobs.recent(conn, kind=kind, states=states)[::-1]
 
     def job(self, job_id):
         with self.store.read() as conn:
@@ -105,11 +107,17 @@ class Fleet:
         self.until(lambda: len(self.holders(name)) >= count, f"a step to reach {name}")
         return self.holders(name)
 
+    def let_pass(self, name, pid):
+        """The hold stays, for the next step."""
+        (self.folder / "hold" / f"{name}@{pid}").unlink(missing_ok=True)
+
     def let_go(self, name):
         for path in [self.folder / "hold" / name, *(self.folder / "hold").glob(f"{name}@*")]:
             path.unlink(missing_ok=True)
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return state.strip()[:1] not in ("", "Z")
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

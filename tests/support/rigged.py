@@ -2,7 +2,8 @@
 
 While `hold/<step kind>` exists in the working folder, such a step waits with its work done and nothing
 committed. With `hold/<step kind>.inside` it waits in its transaction, with everything written.
-With `hold/send-twice`, every message is sent twice.
+To let one process go on, remove the mark that it leaves beside the hold.
+With `hold/send-twice`, every message is sent twice. With `hold/claim-nothing`, no step is begun.
 """
 
 import os
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.engine.catalogue import FIRST_STEP, STEPS, StepKind
+from dupwatch.worker.engine.runner import Runner
 from dupwatch.worker.engine.step import Step
 
 
@@ -60,10 +62,10 @@ TOY_JOBS = {"toy": "toy.plan", "toy-training": "toy.train", "toy-hang": "toy.han
 
 
 def wait_at(name):
-    hold = Path("hold", name)
+    hold, mark = Path("hold", name), Path("hold", f"{name}@{os.getpid()}")
     if hold.exists():
-        Path("hold", f"{name}@{os.getpid()}").touch()
-    while hold.exists():
+        mark.touch()
+    while hold.exists() and mark.exists():
         time.sleep(0.02)
 
 
@@ -76,6 +78,10 @@ def holdable(finish):
             wait_at(f"{step.row.kind}.inside")
 
     return held
+
+
+def idling(run_next):
+    return lambda *args, **options: not Path("hold/claim-nothing").exists() and run_next(*args, **options)
 
 
 def doubling(send_task):
@@ -97,5 +103,6 @@ if __name__ == "__main__":
     STEPS.update(TOY_STEPS)
     FIRST_STEP.update(TOY_JOBS)
     Step.finish = holdable(Step.finish)
+    Runner.run_next = idling(Runner.run_next)
     Celery.send_task = doubling(Celery.send_task)
     main()

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import psycopg
@@ -46,10 +47,10 @@ def bound_by_permissions():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, parent=None):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         self.programs = Path(program("initdb", *debian)).resolve().parent
-        self.folder = Path(tempfile.mkdtemp(prefix="dupwatch-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="dupwatch-postgres-", dir=parent))
         self.port = free_port()
         # PostgreSQL refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None
@@ -63,11 +64,19 @@ class Postgres:
         subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off -c max_wal_size=96MB"
         self._run("pg_ctl", "-o", options, "-l", self.folder / "log", "-w", "start")
 
     def stop(self):
         self._run("pg_ctl", "-m", "immediate", "-w", "stop")
+
+    def revive(self):
+        """It shuts down if it cannot write its log."""
+        ready = [self.programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port), "-U", "dupwatch"]
+        if subprocess.run(ready).returncode:
+            with suppress(subprocess.CalledProcessError):
+                self.stop()
+            self.start()
 
     def remove(self):
         self.stop()
