@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +17,7 @@ from dupwatch.web.site import Site
 from dupwatch.worker.vectors.keys import text_hash
 from tests.support.driving import Driver, example_items
 from tests.support.tickets import label, ticket_labels
-from tests.support.visiting import Reviewer, forms
+from tests.support.visiting import forms
 
 OUTAGE = (sa.exc.OperationalError, sa.exc.InternalError, psycopg.OperationalError)
 FIRST_ITEMS = 90
@@ -67,23 +68,23 @@ class Users:
     def at_work(self) -> Iterator[None]:
         """A reviewer answers on the pages, and a moderator deletes, whatever else is going on."""
         site = Site(self.driver.settings, self.driver.store, self.driver.collection)
-        reviewer = Reviewer(TestClient(create_app(site), base_url="http://localhost"))
+        client = TestClient(create_app(site), base_url="http://localhost", headers={"accept": "text/html"})
         stop, errors = threading.Event(), []
 
         def work() -> None:
             try:
                 while not stop.wait(self.chance.expovariate(1 / SECONDS_BETWEEN_ACTIONS)):
                     with self.turn, suppress(*OUTAGE):
-                        self._delete() if self.chance.random() < 0.25 else self._review(reviewer.client)
+                        self._delete() if self.chance.random() < 0.25 else self._review(client)
             except Exception as error:
                 errors.append(error)
 
         thread = threading.Thread(target=work, daemon=True)
-        thread.start()
-        yield
-        stop.set()
-        thread.join()
-        site.background.shutdown()
+        with client:
+            thread.start()
+            yield
+            stop.set()
+            thread.join()
         if errors:
             raise errors[0]
 
@@ -95,7 +96,7 @@ class Users:
                     self.driver.delete(item_id)
                     del self.items[item_id]
                     break
-                threading.Event().wait(0.2)
+                time.sleep(0.2)
             self.done["deletes"] += 1
 
     def _review(self, client: TestClient) -> None:

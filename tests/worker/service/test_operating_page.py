@@ -26,6 +26,12 @@ def test_the_sample_settings_are_valid():
     assert (len(tickets.sources), tickets.inbox.folder) == (2, Path("inbox/tickets"))
 
 
+def test_the_query_on_freshness_gives_a_row_for_each_source(driver):
+    driver.ingest({"1": "How do I log in?"})
+    [row] = driver.sql(blocks("monitoring.md", "sql")[0])
+    assert (row.source, row.last_status) == ("test", "done")
+
+
 @postgres_only
 def test_an_analyst_reads_every_view_and_no_table(store, database_url):
     role, inspector = f"analyst_{uuid.uuid4().hex}", sa.inspect(store.engine)
