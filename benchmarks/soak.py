@@ -16,6 +16,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,7 @@ FAULTS = {
     "terminate_worker": 1,
     "freeze_worker": 1,
 }
+LASTING = ("fill_disk", "freeze_worker")  # Other steps must go on meanwhile.
 HOLDS = [f"{kind}{place}" for kind in STEPS for place in ("", ".inside")]
 SHARE_STRUCK = 0.6
 NIGHTS_OF_A_COLLECTION = 6
@@ -132,13 +134,14 @@ class Soak:
     def _strike(self, hold: str, pid: int) -> None:
         step = hold.removesuffix(".inside")
         moment = "before its commit" if step == hold else self.chance.choice(["inside its transaction", "just after"])
-        if moment == "just after":
-            self._disarm()
-            time.sleep(self.chance.uniform(0, 0.1))
         (fault,) = self.chance.choices(list(FAULTS), list(FAULTS.values()))
+        go_on = self._disarm if fault in LASTING else partial(self.fleet.let_pass, hold, pid)
+        if moment == "just after":
+            go_on()
+            time.sleep(self.chance.uniform(0, 0.05))
         print(f"{len(self.struck) + 1:4} {fault} in {step}, {moment}", file=sys.stderr)
         with suppress(ProcessLookupError):  # An earlier fault has ended it.
-            getattr(self.faults, fault)(pid, self._disarm)
+            getattr(self.faults, fault)(pid, go_on)
             self.struck.append((fault, step, moment))
 
     def _arm(self) -> None:

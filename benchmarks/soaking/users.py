@@ -111,7 +111,7 @@ class Users:
         before = self.labels.get(pair, {None})
         form["answer"] = "same" if same else "different"
         if self._send(client, "/review", form, pair, {same}) and self.chance.random() < 0.2:
-            undo = dict(forms(client.get("/review").text)).get("/review/undo")
+            undo = next((form for path, form in forms(client.get("/review").text) if path == "/review/undo"), None)
             if undo is not None:
                 self._send(client, "/review/undo", undo, pair, before)
 
