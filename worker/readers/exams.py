@@ -19,9 +19,9 @@ _OWN_LETTER = re.compile(r"\s*[(\[]?([A-Za-z])\s?[)\].:]\s*")
 _LETTER_KEY = re.compile(r"\(?[A-Ja-j]\)?")
 _LETTERS_THAT_MODELS_KNOW = 8
 _POINTS_ELSEWHERE = re.compile(
-    r"\b(of these|the following|the (passage|author|text|extract|excerpt|poem|figure|diagram|graph|table|picture)"
-    r"|above|below|underlined|true statement|statement is|odd one)\b",
-    re.IGNORECASE,
+    r"\b(?:(?:which|all|none|one) (?:\w+ )?of (?:these|the following)|which (?:statement|sentence|option)|odd one"
+    r"|the (?:passage|author|extract|excerpt|poem|figure|diagram|underlined)|(?:shown|given) (?:above|below)"
+    r"|(?:choose|select|pick) the (?:correct|best|right|true))\b"
 )
 _MEDIA = re.compile(r"\.(png|jpe?g|gif|svg|webp|mp3|wav|mp4)\b", re.IGNORECASE)
 _ORDINALS = frozenset("one two three four five first second third fourth fifth".split())
@@ -153,10 +153,11 @@ class StemGuard:
                 self.columns = self._telling if has_options else sorted({*unknown, *self._telling})
         self._names = [header.names[column] for column in self.columns]
 
-    def check(self, seen: dict[int, list[int]], line: int, scope: str, text: str, cells: Sequence[Any]) -> None:
-        marks = [hash(" ".join(str(cell or "").split())) for cell in cells]
-        *first, first_line = seen.setdefault(hash((scope, " ".join(text.split()).casefold())), [*marks, line])
-        if sorted(first) == sorted(marks):
+    def check(self, seen: dict[int, tuple[int, ...]], line: int, scope: str, text: str, cells: Sequence[Any]) -> None:
+        text = " ".join(text.split()).casefold()
+        marks = [hash(cell.strip() if type(cell) is str else repr(cell)) for cell in cells]
+        *first, first_line = seen.setdefault(hash((scope, text)), (*marks, line))
+        if first == marks:
             return
         counted = self.columns if _POINTS_ELSEWHERE.search(text) else self._telling
         places = [place for place, column in enumerate(self.columns) if column in counted]

@@ -116,7 +116,7 @@ class ItemStream:
         dates = DateColumn(self.options.date_order, lambda: self._whole.rows(wanted[-1:]))
         made_ids, prefix, other_cells = MadeIds(self.source), self.options.id_prefix, _OtherCells(self.table)
         seen: dict[str, int] = {}  # one int for the first line and the text's hash keeps this small
-        stems: dict[int, list[int]] = {}
+        stems: dict[int, tuple[int, ...]] = {}
         for line, cells in self.table.rows([*wanted, *(guard.columns if guard else ()), *shown]):
             if isinstance(cells, Unreadable):
                 yield Rejection(line, None, cells.cause, [cells.excerpt])

@@ -184,6 +184,35 @@ def test_folder_of_parts(tmp_path, drain):
 
 
 @pytest.mark.parametrize(
+    ("mark", "kind"),
+    [("metadata/v1.metadata.json", "Iceberg"), (".hoodie/hoodie.properties", "Hudi"), ("_delta_log/0.json", "Delta")],
+)
+@pytest.mark.parametrize("named", [".", "table", "table/data", "table/data/day=1"])
+def test_tables_with_a_log_are_refused(mark, kind, named, tmp_path):
+    for name in mark, "data/day=1/0.parquet":
+        (path := tmp_path / "table" / name).parent.mkdir(parents=True)
+        path.write_bytes(FILES["items.parquet"])
+    with pytest.raises(Refused, match=f"{kind} table.*superseded"):
+        read_items(named, ReadOptions())
+
+
+def as_spark_csv(texts):
+    def field(text):
+        return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"' if set(text) & set('",\r\n') else text
+
+    return "id,text\n" + "".join(f"{number},{field(text)}\n" for number, text in enumerate(texts))
+
+
+def test_folder_of_text_parts_with_escaped_quotes(tmp_path, drain):
+    texts = ['Say "hi", then go', "C:\\dir", "a, C:\\dir\\", '27"', 'two\n"lines"']
+    (tmp_path / "scope=web").mkdir()
+    (tmp_path / "scope=web" / "part-00000.csv").write_text(as_spark_csv(texts))
+    (tmp_path / "scope=web" / "part-00001.csv").touch()
+    items = drain(read_items(str(tmp_path), ReadOptions())).items
+    assert [(item["title"], item["scope"]) for item in items] == [(text, "web") for text in texts]
+
+
+@pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("a.csv", b"", "empty"),
@@ -295,3 +324,9 @@ def test_a_stray_quote_does_not_swallow_rows(read, name, header, row):
 def test_a_text_of_several_lines_is_not_taken_for_rows(read, text):
     assert read(f'id,text\n7,"{text}"\n').texts == {"7": text}
     assert len(read(f'title,body\nHelp,"{text}"\n').items) == 1
+
+
+@seeded
+@given(st.lists(st.text(' ,"\n\\a').map(lambda text: f'say "{text}" now'), min_size=1, max_size=6))
+def test_any_text_survives_sparks_csv(read, texts):
+    assert list(read(as_spark_csv(texts), quoting="backslash").texts.values()) == texts

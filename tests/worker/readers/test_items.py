@@ -136,3 +136,72 @@ def test_day_or_month_first_is_never_guessed(read):
 
 def test_missing_dates_load_and_wrong_ones_do_not(read):
     assert dates_of(read, "", "NULL", "N/A", "Monday", "2024-02-30") == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("header", "day"),
+    [
+        ("Résumé,Clé de ticket,ID de ticket,Création,Description", "03/févr./25 9:10 PM"),
+        ("Resumen,Clave de incidencia,ID de la incidencia,Creada,Descripción", "03/feb/25 9:10 p. m."),
+        ("Zusammenfassung,Vorgangsschlüssel,Vorgangs-ID,Erstellt,Beschreibung", "3. Februar 2025 21:10"),
+        ("Resumo,Chave do item,ID do item,Criado,Descrição", "03/fev/25 9:10 PM"),
+        ("要約,課題キー,課題 ID,作成日,説明", "03/2月/25 9:10 午後"),
+    ],
+)
+def test_trackers_in_other_languages(header, day, read):
+    found = read(f"{header}\nExport vide,AB-1,10001,{day},Voir la capture.\n")
+    assert list(found.items[0].values()) == [
+        2,
+        "AB-1",
+        "",
+        "Export vide",
+        "Voir la capture.",
+        datetime(2025, 2, 3, 21, 10),
+    ]
+    assert found.stream.left_out == [header.split(",")[2]]
+
+
+def test_a_likely_date_column_that_cannot_be_read_is_left_out(read):
+    assert read("Titre,Création\nExport vide,hier\n").stream.left_out == ["Création"]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("Questions,Answers\nWhy?,So.", ["Questions"]),
+        ("Subject,Questions\nBiology,Why?", ["Questions"]),
+        ("title,questions\nFirst quiz,12", ["title"]),
+        ("Ticket Title,Description\nIt fails,See below", ["Ticket Title", "Description"]),
+        ("Name,Status,Resolution,Message\nAnn Lee,In progress,Sent a new link,It fails", ["Message"]),
+    ],
+)
+def test_plurals_and_longer_names(content, texts, read):
+    columns = read(content).stream.columns
+    assert columns["title"] + columns["body"] == texts
+
+
+@pytest.mark.parametrize("title", ["Vienti on tyhjä", "ส่งออกไม่ได้"])
+def test_a_body_is_not_read_alone_beside_a_likely_title(title, read):
+    with pytest.raises(Refused, match="--text-column Yhteenveto --text-column Description"):
+        read(f"Yhteenveto,Description\n{title},Katso kuva.\n")
+
+
+@pytest.mark.parametrize("word", ["object", "subject"])
+def test_a_file_with_no_header(word, read):
+    content = f"Which part does the action?,{word},verb,A\nWhat is the capital of Peru?,Lima,Quito,A\n"
+    with pytest.raises(Refused, match="--no-header"):
+        read(content)
+    assert [item["body"] for item in read(content, no_header=True).items] == [f"{word}\nverb", "Lima\nQuito"]
+    named = read("7;It fails, again\n8;No sound\n", no_header=True, id_column="1", text_columns=("2",))
+    assert named.texts == {"7": "It fails, again", "8": "No sound"}
+
+
+def test_a_key_of_several_columns(read):
+    found = read("repo,number,title\napp,7,a\nsite,7.0,b\na:b,c,c\na,b:c,d\n,9,e\n", id_column=("repo", "number"))
+    assert found.texts == {"app:7": "a", "site:7": "b", r"a\:b:c": "c", r"a:b\:c": "d"}
+    assert [row["cause"] for row in found.rejected] == ["blank id"]
+
+
+def test_rows_that_lack_only_their_text_are_counted(read):
+    found = read("category,question\nBilling,How?\nBilling,\n,\n\nLogin, \nLogin,Why?\n")
+    assert (len(found.items), [row["line"] for row in found.rejected]) == (2, [3, 6])

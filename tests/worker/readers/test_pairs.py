@@ -62,3 +62,30 @@ def test_example_labels_are_about_example_questions(drain):
     assert questions.rejected == labels.rejected == []
     assert {row[side] for row in labels.items for side in ("left", "right")} <= set(questions.texts.values())
     assert {row["is_duplicate"] for row in labels.items} == {True, False}
+
+
+@pytest.mark.parametrize("cell", ["1;2", "1, 2", "1 2", "1|2", "[1, 2]", "['1', '2']", "{1,2}", "1.0;NULL;2;"])
+def test_a_history_may_list_several_links_or_none(cell, pairs):
+    content = f'Issue_id,Duplicate\n1,NULL\n2,1\n3,"{cell}"\n4,\\N\n5,[]\n'
+    assert pairs(content) == ("ids", [(3, "2", "1", True), (4, "3", "1", True), (4, "3", "2", True)], [])
+
+
+def test_links_keep_their_direction(saved, drain):
+    link = "Outward issue link (Duplicate)"
+    jira = read_pairs(saved(f"Issue key,{link},{link}\nAB-3,AB-1,AB-2\n"), ReadOptions(), True)
+    listed = read_pairs(saved('[{"id": "AB-3", "duplicate_of": ["AB-1", "AB-2"]}]', "a.json"), ReadOptions(), True)
+    for stream in jira, listed:
+        assert stream.directed
+        assert [(row["left"], row["right"]) for row in drain(stream).items] == [("AB-3", "AB-1"), ("AB-3", "AB-2")]
+    assert not read_pairs(saved("id1,id2\n1,2\n"), ReadOptions(), True).directed
+
+
+def test_ids_that_hold_a_separator_or_have_several_parts(pairs):
+    assert pairs('id,duplicate_of\n"Lee, 2","Lee, 1"\n')[1] == [(2, "Lee, 2", "Lee, 1", True)]
+    rows = pairs("repo,number,duplicate_of\napp,9,7;site:7\n", id_column=("repo", "number"))[1]
+    assert [row[1:3] for row in rows] == [("app:9", "app:7"), ("app:9", "site:7")]
+
+
+def test_a_column_of_marks_is_no_history(pairs):
+    with pytest.raises(Refused, match="--duplicate-of-column"):
+        pairs("id,duplicate\n1,0\n2,1\n")

@@ -39,6 +39,14 @@ def test_reads_the_folder_that_spark_writes(spark, tmp_path, drain):
     assert {row["created_at"] for row in items} == {datetime(2024, 1, 31, 17, 20)}
 
 
+@pytest.mark.parametrize("kind", ["csv", "json"])
+def test_reads_the_text_that_spark_writes(kind, spark, tmp_path, drain):
+    texts = {"1": 'Say "hi", then go', "2": "C:\\dir", "3": "a, C:\\dir\\", "4": '27"', "5": 'two\n"lines"'}
+    rows = spark.createDataFrame(list(texts.items()), "id string, text string")
+    rows.write.format(kind).option("header", True).save(str(folder := tmp_path / "items"))
+    assert drain(read_items(str(folder), ReadOptions())).texts == texts
+
+
 def test_spark_reads_the_export(spark, tmp_path):
     stamps = pa.array([datetime(2024, 1, 31, 17, 20), None], pa.timestamp("ns"))
     rows = pa.table({"item_id": ["007", "=한"], "probability": [0.5, None], "first_flagged_at": stamps})
