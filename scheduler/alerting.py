@@ -1,15 +1,14 @@
 """Tells the webhook of every problem, also of those that end no job. Any process that is alive may do it."""
 
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import timedelta
 
 from dupwatch.db.ledger import problem_reports
 from dupwatch.db.store import Store
-from dupwatch.scheduler.health import Problem, problems
+from dupwatch.scheduler.health import problems
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.interruptions import mark_interrupted
 from dupwatch.worker.service.periodic import repeat
-from dupwatch.worker.service.webhook import announce, post
+from dupwatch.worker.service.webhook import announce, post_problem
 
 
 def keep_alerting(settings: Settings, store: Store) -> None:
@@ -33,27 +32,12 @@ def _announce_problems(settings: Settings, store: Store) -> str | None:
     if answered.keys() - found.keys():
         with store.write() as conn:
             problem_reports.keep_only(conn, list(found))
-    for name in (name for name in found if not answered.get(name)):
+    for name, problem in ((name, each) for name, each in found.items() if not answered.get(name)):
         with store.write() as conn:
             noticed_at = problem_reports.claim(conn, name, timedelta(seconds=settings.lease_seconds))
         if noticed_at is not None:
-            if fault := post(settings, _event(found[name], noticed_at)):
+            if fault := post_problem(settings, problem.code, problem.message, problem.collection, noticed_at):
                 return fault
             with store.write() as conn:
                 problem_reports.mark_announced(conn, name)
     return None
-
-
-def _event(problem: Problem, noticed_at: datetime) -> dict[str, Any]:
-    """It has the keys of a job's event, so that one receiver serves for both."""
-    return {
-        "text": f"dupwatch: {problem.message}",
-        "job_id": None,
-        "collection": problem.collection,
-        "kind": problem.code,
-        "state": "failed",
-        "requested_by": None,
-        "finished_at": noticed_at.isoformat(),
-        "result": None,
-        "error": problem.message,
-    }

@@ -189,11 +189,19 @@ def requeue(conn: sa.Connection, job_id: int) -> bool:
     return True
 
 
+def _unannounced(moment: datetime, oldest: timedelta) -> sa.Select:
+    due = _with_collection().where(jobs.c.announce_at.between(moment - oldest, moment))
+    return due.where(jobs.c.finished_at > moment - oldest).order_by(jobs.c.announce_at).limit(1)
+
+
+def is_announcement_due(conn: sa.Connection, oldest: timedelta) -> bool:
+    return conn.execute(_unannounced(now(conn), oldest)).first() is not None
+
+
 def claim_announcement(conn: sa.Connection, pause: timedelta, oldest: timedelta) -> Job | None:
     """An ended job that the webhook has yet to hear of. Its next try is put off, for longer each time."""
     moment = now(conn)
-    due = _with_collection().where(jobs.c.announce_at.between(moment - oldest, moment))
-    due = due.where(jobs.c.finished_at > moment - oldest).order_by(jobs.c.announce_at).limit(1)
+    due = _unannounced(moment, oldest)
     job = fetch_one(conn, Job, due.with_for_update(skip_locked=True, key_share=True, of=jobs))
     if job is not None and job.finished_at is not None:
         later = moment + max(pause, moment - job.finished_at)

@@ -22,7 +22,7 @@ class Store:
     """The database, created or upgraded on first use."""
 
     def __init__(self, url: str, idle_seconds: float = 120, schema: str | None = None) -> None:
-        address = _parsed(url)
+        address = parsed_url(url)
         self.is_local = address.get_backend_name() == "sqlite"
         self.schema: str | None = None
         if self.is_local:
@@ -38,7 +38,7 @@ class Store:
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """A transaction that sees one state of the database throughout."""
-        with self.engine.connect() as conn:
+        with self._driver_errors_wrapped(), self.engine.connect() as conn:
             if self.is_local:
                 conn.exec_driver_sql("BEGIN")
             else:
@@ -48,11 +48,19 @@ class Store:
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        with self.engine.begin() as conn:
+        with self._driver_errors_wrapped(), self.engine.begin() as conn:
             if self.is_local:
                 # A transaction that starts as a reader cannot wait for the write lock later.
                 conn.exec_driver_sql("BEGIN IMMEDIATE")
             yield conn
+
+    @contextmanager
+    def _driver_errors_wrapped(self) -> Iterator[None]:
+        """Bulk queries use the driver's own cursor. An outage or a full disk should look the same there."""
+        try:
+            yield
+        except self.engine.dialect.loaded_dbapi.OperationalError as error:
+            raise sa.exc.OperationalError(None, None, error) from error
 
     def empty_log(self) -> None:
         """Leave no deleted text in SQLite's files."""
@@ -86,7 +94,7 @@ class Store:
     def _clash(self, said: str, is_new: bool) -> str:
         where = "this file" if self.is_local else f"the schema {self.schema}"
         if not is_new:
-            remedy = "Rename that object. database_schema would start a new, empty store, on PostgreSQL."
+            remedy = "On PostgreSQL, run `dupwatch migrate --to-schema NAME` and set database_schema. Else rename it."
         elif self.is_local:
             remedy = "Give dupwatch a file of its own in database_url. On PostgreSQL, database_schema does that."
         else:
@@ -102,7 +110,7 @@ def now(conn: sa.Connection) -> datetime:
     return conn.execute(sa.select(sa.type_coerce(clock, UtcTime))).scalar_one()
 
 
-def _parsed(address: str) -> sa.URL:
+def parsed_url(address: str) -> sa.URL:
     try:
         url = sa.make_url(address)
     except sa.exc.ArgumentError, ValueError:

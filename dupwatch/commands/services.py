@@ -42,10 +42,24 @@ def scheduler(check: Check = False) -> None:
     serve(load_settings())
 
 
-def migrate() -> None:
+def migrate(
+    to_schema: Annotated[
+        str | None, Option(help="First move the store to this PostgreSQL schema. Stop the services before.")
+    ] = None,
+) -> None:
     """Create or upgrade the database, and do nothing else."""
+    from dupwatch.worker.config.settings import load_settings
 
-    open_install()
+    settings = load_settings()
+    if to_schema is not None:
+        from dupwatch.db.migrations.moving import move_store
+
+        old, settings = settings, load_settings(database_schema=to_schema)
+        # The setting may name the new schema already.
+        origin = None if old.database_schema == to_schema else old.database_schema
+        origin = move_store(settings.database_url.get_secret_value(), origin, to_schema)
+        say(f"Moved the store from {origin} to {to_schema}. Set database_schema to that for every process.")
+    settings.open_store()
     say("The database is up to date.")
 
 

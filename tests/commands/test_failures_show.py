@@ -9,6 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
@@ -110,6 +111,15 @@ def test_each_kind_of_refusal_is_one_failed_job_of_its_source(watch):
     assert watch.sources() == {"export": (3, True, "failed"), **never}
     assert "hunter2" not in str(watch.driver.sql("SELECT * FROM jobs"))
     assert "misspelt" not in dupwatch("collections").stdout
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_an_ingest_that_the_database_cannot_record_is_still_posted(watch, database_url, monkeypatch):
+    monkeypatch.setenv("PGOPTIONS", "-c default_transaction_read_only=on")
+    with pytest.raises(sa.exc.DBAPIError):
+        dupwatch("ingest", "export.csv")
+    [event] = watch.failures()
+    assert (event["kind"], "read-only" in event["error"]) == ("ingest_failed", True)
 
 
 def test_a_scheduled_source_shows_until_that_source_succeeds(watch, store):

@@ -1,5 +1,7 @@
 """A store beside an application's own tables, behind PgBouncer, and in databases that will not do."""
 
+import json
+import lzma
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -11,6 +13,7 @@ import sqlalchemy as sa
 from dupwatch.db.store import Store, StoreError
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.settings import Settings, load_settings
+from tests.releases.stores import FOLDER
 from tests.support.driving import Driver, dupwatch
 from tests.support.servers import PgBouncer
 
@@ -129,3 +132,22 @@ def test_a_schema_name_that_postgresql_would_change_is_refused(monkeypatch, name
     monkeypatch.setenv("DUPWATCH_DATABASE_SCHEMA", name)
     with pytest.raises(Refused, match="database_schema"):
         load_settings()
+
+
+def test_a_released_store_whose_upgrade_needs_a_taken_name_can_move(postgres_url, monkeypatch):
+    released = json.loads(lzma.decompress((FOLDER / "0001" / "postgresql.json.xz").read_bytes()))
+    run(postgres_url, released["dump"])
+    run(postgres_url, "CREATE TABLE listings (id int); CREATE VIEW mine AS SELECT run_id FROM runs")
+    monkeypatch.setenv("DUPWATCH_DATABASE_URL", postgres_url)
+    with pytest.raises(StoreError, match="listings.*--to-schema"):
+        Store(postgres_url)
+
+    dupwatch("migrate", "--to-schema", "Own 100%")
+    assert names_in(postgres_url, "public") == {"listings", "mine"}
+    assert len(run(postgres_url, "SELECT * FROM mine")) == len(released["views"]["runs"])
+    with closing(Store(postgres_url, schema="Own 100%")) as store, store.read() as conn:
+        assert len(conn.exec_driver_sql("SELECT * FROM flagged_duplicates").all()) == len(
+            released["views"]["flagged_duplicates"]
+        )
+        sources = conn.exec_driver_sql("SELECT loaded_at, last_status FROM source_freshness WHERE items > 0").all()
+    assert {(loaded_at is not None, status) for loaded_at, status in sources} == {(True, "done")}

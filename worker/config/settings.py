@@ -131,11 +131,11 @@ class Settings(BaseSettings):
             raise Refused(f"bad setting: database_url: {fault}") from None
 
 
-def load_settings() -> Settings:
+def load_settings(**overrides: Any) -> Settings:
     if os.environ.get("DUPWATCH_CONFIG") and not config_file().is_file():
         raise Refused(f"DUPWATCH_CONFIG names {config_file()}, which is not a file")
     try:
-        return Settings()
+        return Settings(**overrides)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise Refused(f"{config_file()} is not valid TOML in UTF-8: {error}") from None
     except SettingsError as error:

@@ -17,16 +17,14 @@ import sqlalchemy as sa
 from dupwatch.db.ledger import jobs, steps
 from dupwatch.db.records import StepRow
 from dupwatch.db.states import JobState, StepState
-from dupwatch.db.store import Store, StoreError, now
-from dupwatch.models.base.runtime import EncoderUnavailable
+from dupwatch.db.store import Store, now
 from dupwatch.worker.config.errors import Failed, Refused
 from dupwatch.worker.config.logs import log
-from dupwatch.worker.config.redaction import redact
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.catalogue import STEPS
+from dupwatch.worker.engine.refusals import EXPLAINED, is_bug, reason_of
 from dupwatch.worker.engine.step import ClaimLost, Step
 
-EXPLAINED = (Refused, Failed, EncoderUnavailable, StoreError)
 # Steps make rows by the million and few cycles. At Python's default, looking for cycles takes long.
 OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
@@ -60,7 +58,7 @@ class Runner:
             if step.row.attempts > self.settings.max_attempts:
                 raise Failed(
                     f"{step.row.kind} was started {self.settings.max_attempts} times, and each time its"
-                    " process died or hung. Is it short of memory?"
+                    " process died, hung or lost the database. Is it short of memory, or the database of disk?"
                 )
             with self._heartbeat(step):
                 pkgutil.resolve_name(STEPS[step.row.kind].function)(step)
@@ -68,7 +66,7 @@ class Runner:
         except ClaimLost:
             log.info("step given up: another worker has it, or its job has ended", extra=ids)
         except Exception as error:
-            log.warning("step failed", extra=ids | {"error": error}, exc_info=not isinstance(error, EXPLAINED))
+            log.warning("step failed", extra=ids | {"error": reason_of(error, self.settings)}, exc_info=is_bug(error))
             self._record_failure(step, error)
         except BaseException:
             # Being interrupted is not the step's fault.
@@ -103,8 +101,7 @@ class Runner:
 
     def _record_failure(self, step: Step, error: Exception) -> None:
         explained = isinstance(error, EXPLAINED)
-        message = str(error) if explained else f"{step.row.kind}: {type(error).__name__}: {error}"
-        message = jobs.storable(redact(message, self.settings))
+        message = jobs.storable(("" if explained else f"{step.row.kind}: ") + reason_of(error, self.settings))
         row = step.row
         with self.store.write() as conn:
             if not explained and row.attempts < self.settings.max_attempts:

@@ -1,6 +1,6 @@
 """Posts each job's end to the webhook, at least once. Any process may do it."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from dupwatch.db.ledger import jobs
@@ -18,17 +18,35 @@ def announce(settings: Settings, store: Store) -> str | None:
     if settings.webhook_url is None:
         return None
     while True:
+        with store.read() as conn:  # On SQLite, a write would wait for any long one.
+            if not jobs.is_announcement_due(conn, GIVE_UP_AFTER):
+                return None
         with store.write() as conn:
             job = jobs.claim_announcement(conn, timedelta(seconds=settings.lease_seconds), GIVE_UP_AFTER)
         if job is None:
             return None
-        if fault := post(settings, _event(job)):
+        if fault := _post(settings, _event(job)):
             return fault
         with store.write() as conn:
             jobs.mark_announced(conn, job)
 
 
-def post(settings: Settings, event: dict[str, Any]) -> str | None:
+def post_problem(
+    settings: Settings, code: str, message: str, collection: str | None, noticed_at: datetime
+) -> str | None:
+    """For what has no job. It has the keys of a job's event, so that one receiver serves for both."""
+    event = dict.fromkeys(("job_id", "requested_by", "result")) | {
+        "text": f"dupwatch: {message}",
+        "collection": collection,
+        "kind": code,
+        "state": "failed",
+        "finished_at": noticed_at.isoformat(),
+        "error": message,
+    }
+    return _post(settings, event)
+
+
+def _post(settings: Settings, event: dict[str, Any]) -> str | None:
     """Gives the cause if it fails."""
     import httpx
 
