@@ -70,7 +70,7 @@ def main() -> None:
         from sqlalchemy.exc import DBAPIError
 
         from dupwatch.worker.config.settings import load_settings
-        from dupwatch.worker.engine.runner import EXPLAINED
+        from dupwatch.worker.engine.refusals import EXPLAINED
 
         if isinstance(error, DBAPIError):
             note(f"Error: the database ({load_settings().database_name}) says: {error.orig}")
