@@ -48,9 +48,9 @@ def score(
         int | None, Option(min=1, max=2**31 - 1, help="A model version other than the active one.")
     ] = None,
 ) -> None:
-    """Score pairs of texts or of item ids, and print them in order as CSV."""
+    """Score pairs of texts or of item ids, and print them in order as CSV, with their other columns."""
     from dupwatch.lookup.exporting import write_csv
-    from dupwatch.lookup.scoring import choose_model, score_pairs, scored_schema
+    from dupwatch.lookup.scoring import choose_model, scored_table
     from dupwatch.worker.readers.pairs import read_pairs
 
     pairs = read_pairs(file, reading, labelled=False)
@@ -59,7 +59,7 @@ def score(
         with store.read() as conn:
             existing_collection(conn, collection)
     model = choose_model(store, collection, version)
-    write_csv(sys.stdout, scored_schema(pairs), score_pairs(store, settings, collection, model, pairs))
+    write_csv(sys.stdout, *scored_table(store, settings, collection, model, pairs))
 
 
 def export(

@@ -1,7 +1,7 @@
 """Finds the stored items that new texts would duplicate. It stores nothing."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import batched
 from typing import NamedTuple
 
@@ -52,7 +52,7 @@ class Checker:
         """False while more items wait for a run than are searched without one."""
         return self._snapshot is None or self._snapshot.complete
 
-    def refresh(self) -> None:
+    def refresh(self, progress: Callable[[float], None] = lambda _: None) -> None:
         """Follow what has been published or ingested. Checks go on meanwhile, on the older state."""
         most = self._most_pending
         with self._refreshing:
@@ -75,9 +75,9 @@ class Checker:
                     published = read_part(segments, model, vector_segments(segments, model))
             if version is None:  # Outside the transaction, as it may download the encoder.
                 model = label_free.unregistered(sample, self._settings)
-                published = self._encode_pending(collection.id, model, key_set(), None)
+                published = self._encode_pending(collection.id, model, key_set(), None, lambda _: None)
             keys = key_set(changed[:most])
-            pending = self._encode_pending(collection.id, model, keys[~contains(published.keys, keys)], known)
+            pending = self._encode_pending(collection.id, model, keys[~contains(published.keys, keys)], known, progress)
             if version is None:
                 model = self._adapted(collection.id, model, pending)
             self._snapshot = _Snapshot(collection, model, published, pending, most is None or len(changed) <= most)
@@ -100,15 +100,19 @@ class Checker:
         for batch in batched(queries, max(PAIRS_AT_ONCE // max(CANDIDATES, top or 0), 1), strict=False):
             yield from ranker.rank(batch, top)
 
-    def _encode_pending(self, collection_id: int, model: Model, keys: np.ndarray, known: Part | None) -> Part:
+    def _encode_pending(
+        self, collection_id: int, model: Model, keys: np.ndarray, known: Part | None, progress: Callable[[float], None]
+    ) -> Part:
         """Its rows are in the order of their keys."""
         runtime, found = self._settings.runtime(), []
         if known is not None:
             earlier = records(key=known.keys, scope=known.scopes, vector=known.vectors)
             found, keys = [earlier[contains(keys, known.keys)]], keys[~contains(known.keys, keys)]
-        for some in np.split(keys, range(SEGMENT_ROWS, len(keys), SEGMENT_ROWS)):
+        for start in range(0, len(keys) or 1, SEGMENT_ROWS):
+            if len(keys):
+                progress(start / len(keys))
             with self._store.read() as conn:
-                texts = items.scoped_texts(conn, collection_id, some)
+                texts = items.scoped_texts(conn, collection_id, keys[start : start + SEGMENT_ROWS])
             found.append(embed_texts(model, texts, runtime)[0])
         rows = np.concatenate(found)
         order = np.argsort(rows["key"])

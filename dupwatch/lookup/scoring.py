@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from dupwatch.db.queries import collections, items, registry
 from dupwatch.db.store import Store
+from dupwatch.lookup.exporting import Column, Rows
 from dupwatch.lookup.labelled import overruling
+from dupwatch.lookup.rows import OwnRows, unused
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.encoders.names import DEFAULT_ENCODER
 from dupwatch.models.encoders.registry import pretrained
@@ -23,12 +24,21 @@ from dupwatch.worker.readers.pairs import PairStream
 from dupwatch.worker.vectors.keys import join_text
 from dupwatch.worker.versions import artifacts, label_free
 
-_RESULT = {"probability": pa.float64(), "flagged": pa.int64(), "reason": pa.string()}
+_RESULT = ("probability", "flagged", "reason")
 
 
-def scored_schema(pairs: PairStream) -> pa.Schema:
+def scored_table(
+    store: Store, settings: Settings, collection: str, model: Model | None, pairs: PairStream
+) -> tuple[list[Column], Rows]:
+    """The two sides and the result, then the input's other columns."""
     sides = ("question1", "question2") if pairs.kind == "texts" else ("id", "duplicate_of")
-    return pa.schema(dict.fromkeys(sides, pa.string()) | _RESULT)
+    columns, own = [Column(name) for name in (*sides, *_RESULT)], OwnRows(pairs.table)
+    others = [at for at, place in enumerate(own.places) if place not in pairs.wanted]
+    for column in (own.columns[at] for at in others):
+        name = unused(column.name, pairs.table.names, "input_") if column.name in (*sides, *_RESULT) else column.name
+        columns.append(column._replace(name=name))
+    scored = zip(_score_pairs(store, settings, collection, model, pairs), own, strict=True)
+    return columns, ([*result, *(cells[at] for at in others)] for result, (_, cells) in scored)
 
 
 def choose_model(store: Store, collection: str, version: int | None) -> Model | None:
@@ -43,9 +53,7 @@ def choose_model(store: Store, collection: str, version: int | None) -> Model | 
     return None
 
 
-def score_pairs(
-    store: Store, settings: Settings, collection: str, model: Model | None, pairs: PairStream
-) -> Iterator[pa.RecordBatch]:
+def _score_pairs(store: Store, settings: Settings, collection: str, model: Model | None, pairs: PairStream) -> Rows:
     models = _ByLanguage(settings)
     for batch in pairs:
         sides = np.array([batch.items[side].to_pylist() for side in ("left", "right")], object).reshape(2, -1)
@@ -61,7 +69,7 @@ def score_pairs(
             if found := collections.find(conn, collection):
                 for place, (same, reason) in overruling(conn, found.id, texts.T).items():
                     results[1:, place] = int(same), reason
-        yield pa.record_batch([*sides.tolist(), *results.tolist()], schema=scored_schema(pairs))
+        yield from zip(*sides.tolist(), *results.tolist(), strict=True)
 
 
 class _ByLanguage:

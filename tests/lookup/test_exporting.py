@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dupwatch.lookup import exporting
-from dupwatch.lookup.exporting import write_csv, write_rows
+from dupwatch.lookup.exporting import Column, write_csv, write_rows
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.config.options import ReadOptions
 from dupwatch.worker.readers.items import read_items
@@ -39,8 +39,8 @@ def test_a_terminal_gets_no_control_codes():
         def isatty(self):
             return True
 
-    rows = table(["\x1b[2Jhello"])
-    write_csv(screen := Terminal(), rows.schema, rows.to_batches())
+    columns = [Column("text", verbatim=True), Column("probability"), Column("at")]
+    write_csv(screen := Terminal(), columns, [("\x1b[2Jhello", float("nan"), STAMP)])
     assert screen.getvalue() == "text,probability,at\n\ufffd[2Jhello,,2024-01-31 17:20:00\n"
 
 
