@@ -66,6 +66,8 @@ def drop_collection(
 def list_sources(context: typer.Context, collection: AnyCollection = None, as_json: Json = False) -> None:
     """List the sources: when each was last loaded, and how its last ingest ended."""
     if context.invoked_subcommand is not None:
+        if collection is not None:  # Ignored, it would have a source of another collection dropped.
+            raise Refused(f"give --collection after `{context.invoked_subcommand}`")
         return
     from dupwatch.db.queries import freshness
     from dupwatch.worker.engine.interruptions import mark_interrupted

@@ -72,6 +72,8 @@ def test_a_dropped_source_leaves_the_result_as_it_was(driver):
     assert shown == [("good", 3, "done"), ("wrong", 2, "failed")]
     with pytest.raises(Refused, match="no source named"):
         dupwatch("sources", "drop", "wrogn", "--yes")
+    with pytest.raises(Refused, match="after `drop`"):
+        dupwatch("sources", "--collection", "other", "drop", "wrong", "--yes")
 
     assert listed("sources", "drop", "wrong", "--yes")["deleted"] == 2
     assert (driver.flags(), driver.view("rejected_rows")) == (before, [])

@@ -23,7 +23,7 @@ def mark_interrupted(store: Store, settings: Settings) -> None:
     for job in found:
         with store.write() as conn:
             if job in _abandoned(conn, settings):
-                error = f"its process was stopped or killed. `dupwatch jobs wait {job.id}` goes on from where it was"
+                error = f"its process ended before it was done. `dupwatch jobs wait {job.id}` goes on from where it was"
                 jobs.mark_interrupted(conn, job.id, error)
 
 
