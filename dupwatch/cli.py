@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from dupwatch.commands import collections, dedup, items, jobs, lookup, serve, services, status, training, versions
+from dupwatch.commands import (
+    collections,
+    dedup,
+    items,
+    jobs,
+    lookup,
+    matching,
+    serve,
+    services,
+    status,
+    training,
+    versions,
+)
 from dupwatch.terminal import note, say
 from dupwatch.worker.config.errors import Refused
 
@@ -22,6 +34,7 @@ app.command()(items.ingest)
 app.command()(items.delete)
 app.command()(dedup.dedup)
 app.command()(lookup.check)
+app.command()(matching.match)
 app.command()(lookup.score)
 app.command()(lookup.export)
 app.add_typer(training.labels_app, name="labels")
