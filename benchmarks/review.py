@@ -20,7 +20,6 @@ import pandas as pd
 
 from benchmarks.install import Install
 from dupwatch.db.queries import collections, items
-from dupwatch.db.states import Origin
 from dupwatch.install import existing_collection
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.clustering.measures import bootstrap, group_counts, measures_of
@@ -98,7 +97,7 @@ def from_the_queue(driver: Driver, groups: dict, random: np.random.Generator) ->
             if (question := queue.ask(conn, pool, REVIEWER)) is None:
                 return
             same = groups[question.item.external_id] == groups[question.other.external_id]
-            answers.judge(conn, own, question.candidate, same, REVIEWER)
+            answers.Answers(conn, driver.settings, own, REVIEWER).judge(question.candidate, same)
         yield
 
 
@@ -112,7 +111,9 @@ def from_random_candidates(driver: Driver, groups: dict, random: np.random.Gener
     for keys in stored.keys[random.permutation(pairs)].tolist():
         one, other = (names[key] for key in keys)
         with driver.store.write() as conn:
-            labelling.label_items(conn, own, [(one, other, groups[one] == groups[other])], Origin.IMPORT, REVIEWER)
+            labelling.import_labels(
+                conn, driver.settings, own, labelling.GivenLabels([(one, other, groups[one] == groups[other])], True), REVIEWER
+            )
         yield
 
 

@@ -1,11 +1,11 @@
-"""What queries give. A field means what its column in `schema.py` does."""
+"""What queries give. A field means what its column in `schema/` does."""
 
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from dupwatch.db.states import JobState, Origin, Standing, StepState
+from dupwatch.db.states import ActionKind, JobState, Origin, Standing, StepState
 
 type Json = dict[str, Any]
 
@@ -52,18 +52,26 @@ class ItemKey(NamedTuple):
     text_key: int
 
 
-class Member(NamedTuple):
-    """A flagged item, with its cluster's canonical item."""
-
+class ModelFlag(NamedTuple):
     item_id: int
     text_key: int
     canonical_id: int
     canonical_key: int
     probability: float
     reason: str
-    cluster_id: int
-    model_version: int
     run_id: int
+    model_version: int
+
+
+class Flag(NamedTuple):
+    item_id: int
+    canonical_id: int
+    probability: float
+    reason: str
+    run_id: int
+    model_version: int
+    confirmed: bool = False
+    basis: str | None = None
 
 
 class PublishedPair(NamedTuple):
@@ -72,15 +80,12 @@ class PublishedPair(NamedTuple):
     probability: float
     reason: str
     model_version: int
-    confirmed: bool | None
+    confirmed: bool
 
 
 class ClusterSummary(NamedTuple):
     id: int
     canonical_id: int
-    external_id: str
-    scope: str
-    opening: str
     flagged: int
     confirmed: int
     weakest: float
@@ -97,6 +102,7 @@ class Label(NamedTuple):
     complete: bool
     origin: Origin
     labelled_by: str
+    action_id: int | None
 
 
 class LabelledTexts(NamedTuple):
@@ -114,10 +120,23 @@ class Verdict(NamedTuple):
     item_id: int
     other_id: int
     is_duplicate: bool
+    removed: bool = False
+    action_id: int | None = None
+
+
+class Action(NamedTuple):
+    id: int
+    collection_id: int
+    kind: ActionKind
+    made_by: str
+    made_at: datetime
+    item_id: int | None
+    other_id: int | None
+    undone: bool
+    effect: Json
 
 
 class Review(NamedTuple):
-    id: int
     item_id: int
     other_id: int
     is_duplicate: bool

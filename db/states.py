@@ -51,6 +51,14 @@ class Origin(StrEnum):
 REVIEWED = (Origin.AUDIT, Origin.UNCERTAIN, Origin.CLUSTER)
 
 
+class ActionKind(StrEnum):
+    SAME = auto()
+    DIFFERENT = auto()
+    CONFIRM = auto()  # a whole cluster
+    CANONICAL = auto()
+    IMPORT = auto()
+
+
 class Standing(StrEnum):
     FLAGGED = auto()
     POSSIBLE = auto()

@@ -62,6 +62,10 @@ class Model:
         """Each text's int8 vector, and its place in `vector_versions`."""
         return embedding.embed(texts, self.encoder, self.tables, runtime)
 
+    def corpus(self, texts: list[str], runtime: Runtime) -> Corpus:
+        """Of texts whose neighbours are unknown."""
+        return Corpus(texts, self.embed(texts, runtime)[0])
+
     def worth_scoring(self, similarities: np.ndarray) -> np.ndarray:
         """For rows of neighbours' cosines, best first. The rest count as probability 0."""
         in_haste = is_static(self.encoder.name) and self.tables.of_many_short_texts

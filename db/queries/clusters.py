@@ -1,48 +1,42 @@
 """Published clusters, their flags and their history."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import among, insert_rows, stored_time
-from dupwatch.db.queries.items import picked
-from dupwatch.db.records import Member, fetch, select
-from dupwatch.db.schema import cluster_events, clusters, flags, items
+from dupwatch.db.records import Flag, select
+from dupwatch.db.schema import cluster_events, clusters, flags
 from dupwatch.db.store import now
 
-FLAG_COLUMNS = "item_id cluster_id probability reason model_version run_id first_flagged_at".split()
-
-
-def by_item(conn: sa.Connection, chosen: sa.ColumnElement[bool]) -> dict[int, int]:
-    """The cluster of each item that meets the condition and has one."""
-    as_member = sa.select(items.c.id, flags.c.cluster_id).join_from(items, flags).where(flags.c.cluster_id.is_not(None))
-    as_canonical = sa.select(items.c.id, clusters.c.id).join_from(items, clusters)
-    return dict(conn.execute(sa.union_all(as_member.where(chosen), as_canonical.where(chosen))).all())
+FLAG_COLUMNS = "item_id cluster_id probability reason run_id model_version confirmed basis first_flagged_at".split()
 
 
 def of_items(conn: sa.Connection, item_ids: Iterable[int]) -> dict[int, int]:
-    return by_item(conn, among(conn, items.c.id, item_ids))
+    """The cluster of each of these items that has one."""
+    ids = list(item_ids)
+    as_member = sa.select(flags.c.item_id, flags.c.cluster_id).where(among(conn, flags.c.item_id, ids))
+    as_canonical = sa.select(clusters.c.canonical_id, clusters.c.id).where(among(conn, clusters.c.canonical_id, ids))
+    return dict(conn.execute(sa.union_all(as_member.where(flags.c.cluster_id.is_not(None)), as_canonical)).all())
 
 
-def of_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None) -> set[int]:
-    """The clusters that hold any of these texts, or else all of the collection's."""
-    if keys is None:
-        return set(conn.scalars(sa.select(clusters.c.id).where(clusters.c.collection_id == collection_id)))
-    return set(by_item(conn, picked(conn, collection_id, items.c.text_key, keys)).values())
+def members(conn: sa.Connection, cluster_ids: Iterable[int]) -> dict[Flag, int]:
+    """The clusters' flags, each with its cluster."""
+    query = select(Flag, flags, canonical_id=clusters.c.canonical_id).add_columns(clusters.c.id)
+    query = query.join_from(clusters, flags).where(among(conn, clusters.c.id, cluster_ids))
+    return {Flag(*row[:-1]): row[-1] for row in conn.execute(query).all()}
 
 
-def members(conn: sa.Connection, cluster_ids: Iterable[int]) -> list[Member]:
-    canonical = items.alias()
-    query = (
-        select(
-            Member, flags, text_key=items.c.text_key, canonical_id=canonical.c.id, canonical_key=canonical.c.text_key
-        )
-        .join_from(clusters, flags, flags.c.cluster_id == clusters.c.id)
-        .join(items, items.c.id == flags.c.item_id)
-        .join(canonical, canonical.c.id == clusters.c.canonical_id)
-    )
-    return fetch(conn, Member, query.where(among(conn, clusters.c.id, cluster_ids)))
+def creation_times(conn: sa.Connection, cluster_ids: Iterable[int]) -> dict[int, datetime]:
+    query = sa.select(clusters.c.id, clusters.c.created_at).where(among(conn, clusters.c.id, cluster_ids))
+    return dict(conn.execute(query).all())
+
+
+def revive(conn: sa.Connection, collection_id: int, cluster_id: int, canonical_id: int, created_at: datetime) -> None:
+    values = {"collection_id": collection_id, "canonical_id": canonical_id, "created_at": created_at}
+    conn.execute(clusters.insert().values(id=cluster_id, **values))
 
 
 def create(conn: sa.Connection, collection_id: int, canonical_ids: Sequence[int]) -> dict[int, int]:
@@ -78,7 +72,8 @@ def write_flags(conn: sa.Connection, rows: Sequence[Sequence[Any]]) -> None:
 
 def unflag(conn: sa.Connection, item_ids: Iterable[int]) -> None:
     # A reason may quote the canonical item, which may be on its way out.
-    conn.execute(flags.update().where(among(conn, flags.c.item_id, item_ids)).values(cluster_id=None, reason=""))
+    blank = flags.update().values(cluster_id=None, reason="", basis=None)
+    conn.execute(blank.where(among(conn, flags.c.item_id, item_ids)))
 
 
 def forget_flags(conn: sa.Connection, item_ids: Iterable[int]) -> None:

@@ -31,9 +31,8 @@ def _with_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int] | No
 
 
 def _found[Record: tuple](conn: sa.Connection, record: type[Record], chosen: sa.ColumnElement[bool]) -> list[Record]:
-    """In the order in which a cluster picks its canonical item."""
-    query = select(record, items).where(chosen)
-    return fetch(conn, record, query.order_by(items.c.chosen.desc(), items.c.created_at, items.c.id))
+    """The oldest first."""
+    return fetch(conn, record, select(record, items).where(chosen).order_by(items.c.created_at, items.c.id))
 
 
 def count(conn: sa.Connection, collection_id: int) -> int:
@@ -64,6 +63,10 @@ def with_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int]) -> l
 
 def by_ids(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> list[ItemKey]:
     return _found(conn, ItemKey, picked(conn, collection_id, items.c.id, ids))
+
+
+def external_ids(conn: sa.Connection, ids: Iterable[int]) -> dict[int, str]:
+    return dict(conn.execute(sa.select(items.c.id, items.c.external_id).where(among(conn, items.c.id, ids))).all())
 
 
 def by_keys(conn: sa.Connection, collection_id: int, keys: Iterable[int], revision: int | None = None) -> list[ItemKey]:

@@ -9,26 +9,47 @@ import sqlalchemy as sa
 
 from dupwatch.db.bulk import among, insert_rows, stored_time
 from dupwatch.db.queries import segments
-from dupwatch.db.records import Label, LabelledTexts, fetch, fetch_one, select
-from dupwatch.db.schema import former_texts, labels
-from dupwatch.db.store import now
+from dupwatch.db.records import Action, Label, LabelledTexts, fetch, fetch_one, select
+from dupwatch.db.schema import former_texts, labels, replaced_labels
 
 VECTORS = "label vectors"  # The kind of segment that holds labelled texts' vectors, by text hash.
-COLUMNS = ("left_hash", "right_hash", "left_item", "right_item", "left_text", "right_text", "is_duplicate")
+COLUMNS = ("left_hash", "right_hash", "left_item", "right_item", "left_text", "right_text", "is_duplicate", "complete")
 _LABELS, _TEXTS = select(Label, labels), select(LabelledTexts, labels)
 
 
-def insert(
-    conn: sa.Connection, collection_id: int, rows: Iterable[Sequence[Any]], complete: bool, origin: str, by: str
-) -> None:
+def insert(conn: sa.Connection, action: Action, rows: Iterable[Sequence[Any]], origin: str) -> None:
     """Each row holds COLUMNS."""
-    shared = (collection_id, complete, origin, by, stored_time(conn, now(conn)))
-    names = (*COLUMNS, "collection_id", "complete", "origin", "labelled_by", "labelled_at")
+    shared = (action.collection_id, origin, action.made_by, stored_time(conn, action.made_at), action.id)
+    names = (*COLUMNS, "collection_id", "origin", "labelled_by", "labelled_at", "action_id")
     insert_rows(conn, labels, names, ((*row, *shared) for row in rows))
 
 
 def remove(conn: sa.Connection, label_ids: Iterable[int]) -> None:
     conn.execute(labels.delete().where(among(conn, labels.c.id, label_ids)))
+
+
+def set_aside(conn: sa.Connection, label_ids: Collection[int]) -> None:
+    """For labels that are about to be replaced."""
+    _move(conn, labels, replaced_labels, label_ids)
+
+
+def undo(conn: sa.Connection, collection_id: int, action_id: int) -> int:
+    """Take back an action's labels, and put back those that they replaced. Gives how many went."""
+    old = replaced_labels.c
+    conn.execute(replaced_labels.delete().where(old.action_id == action_id))
+    same_pair = (labels.c.left_hash == old.left_hash) & (labels.c.right_hash == old.right_hash)
+    query = sa.select(sa.func.max(old.id)).join(labels, same_pair).group_by(labels.c.id)
+    earlier = conn.scalars(query.where(old.collection_id == collection_id, labels.c.action_id == action_id)).all()
+    removed = conn.execute(labels.delete().where(labels.c.action_id == action_id)).rowcount
+    _move(conn, replaced_labels, labels, earlier)
+    return removed
+
+
+def _move(conn: sa.Connection, source: sa.Table, target: sa.Table, label_ids: Collection[int]) -> None:
+    if label_ids:
+        chosen = among(conn, source.c.id, label_ids)
+        conn.execute(target.insert().from_select(source.c.keys(), source.select().where(chosen)))
+        conn.execute(source.delete().where(chosen))
 
 
 def starting_with(conn: sa.Connection, collection_id: int, left_hashes: Iterable[int]) -> list[Label]:
@@ -114,6 +135,9 @@ def purge(conn: sa.Connection, collection_id: int, text_hashes: Iterable[int]) -
     hashes = list(text_hashes)
     removed = touching(conn, collection_id, hashes)
     remove(conn, [row.id for row in removed])
+    old = replaced_labels.c
+    theirs = among(conn, old.left_hash, hashes) | among(conn, old.right_hash, hashes)
+    conn.execute(replaced_labels.delete().where(old.collection_id == collection_id, theirs))
     conn.execute(former_texts.delete().where(_former(conn, collection_id, hashes)))
     hashes += [text for row in removed for text in (row.left_hash, row.right_hash)]
     # Whole segments go: the next retrain encodes what it lacks.

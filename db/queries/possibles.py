@@ -5,11 +5,22 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from dupwatch.db.bulk import among, insert_rows
+from dupwatch.db.bulk import among, insert_rows, stored_time
 from dupwatch.db.queries.items import picked
-from dupwatch.db.schema import items, possibles
+from dupwatch.db.schema import clusters, flags, items, possibles, verdicts
+from dupwatch.db.store import now
 
 COLUMNS = ("item_id", "other_id", "probability", "reason", "model_version", "run_id")
+
+_item, _other = possibles.c.item_id, possibles.c.other_id
+# As in the view. The other rows wait for a decision to be undone.
+IS_LISTED = sa.and_(
+    ~sa.exists().where(verdicts.c.item_id == _item, verdicts.c.other_id == _other, ~verdicts.c.is_duplicate),
+    ~sa.exists().where(flags.c.item_id == _item, flags.c.cluster_id.is_not(None)),
+    ~sa.exists().where(
+        flags.c.item_id == _other, clusters.c.id == flags.c.cluster_id, clusters.c.canonical_id == _item
+    ),
+)
 
 
 def of_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None) -> Sequence[tuple[Any, ...]]:
@@ -20,9 +31,14 @@ def of_texts(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None
 
 
 def replace(conn: sa.Connection, item_ids: Iterable[int], rows: Iterable[Sequence[Any]]) -> None:
-    """Drop these items' pairs, and add rows of COLUMNS."""
-    conn.execute(possibles.delete().where(among(conn, possibles.c.item_id, item_ids)))
-    insert_rows(conn, possibles, COLUMNS, rows)
+    """Drop these items' pairs, and add rows of COLUMNS. A pair that stays keeps its first_listed_at."""
+    dropped = possibles.delete().where(among(conn, _item, item_ids))
+    earlier = conn.execute(dropped.returning(_item, _other, possibles.c.first_listed_at))
+    first = {(item, other): stored_time(conn, moment) for item, other, moment in earlier}
+    moment = stored_time(conn, now(conn))
+    insert_rows(
+        conn, possibles, (*COLUMNS, "first_listed_at"), ((*row, first.get((row[0], row[1]), moment)) for row in rows)
+    )
 
 
 def forget_items(conn: sa.Connection, ids: Sequence[int]) -> None:

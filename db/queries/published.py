@@ -1,11 +1,11 @@
 """Reads what runs have published, a page's worth at a time."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import sqlalchemy as sa
 
 from dupwatch.db.bulk import among
+from dupwatch.db.queries.possibles import IS_LISTED
 from dupwatch.db.records import ClusterSummary, PublishedPair, fetch, fetch_one, select
 from dupwatch.db.schema import Word, clusters, flags, items, possibles, verdicts
 from dupwatch.db.states import Standing
@@ -35,36 +35,39 @@ def scan_pairs(conn: sa.Connection, collection_id: int, flagged: bool) -> sa.Res
     joined = (flags.join(clusters) if flagged else possibles).join(items, items.c.id == table.c.item_id)
     query = sa.select(table.c.item_id, other_id, items.c.text_key, _other.c.text_key, table.c.probability)
     query = query.select_from(joined.join(_other, _other.c.id == other_id))
+    query = query if flagged else query.where(IS_LISTED)
     # Adding 0 keeps SQLite from starting at the items, of which most are in no pair.
     return _scan(conn, query.where(items.c.collection_id + 0 == collection_id))
 
 
-def _pairs(table: sa.Table, standing: Standing, confirmed: sa.ColumnElement[Any]) -> sa.Select:
-    return select(PublishedPair, table, standing=sa.literal(standing, Word(Standing)), confirmed=confirmed)
+_FLAGS = select(
+    PublishedPair,
+    flags,
+    standing=sa.literal(Standing.FLAGGED, Word(Standing)),
+    reason=sa.func.coalesce(flags.c.basis + "; ", "").concat(flags.c.reason),
+).select_from(_members)
+_POSSIBLES = select(
+    PublishedPair, possibles, standing=sa.literal(Standing.POSSIBLE, Word(Standing)), confirmed=sa.false()
+)
 
 
 def listing(conn: sa.Connection, item_id: int, other_id: int) -> PublishedPair | None:
     """The pair's flag, or else its row among the possible pairs."""
     flag = _FLAGS.where(flags.c.item_id == item_id, clusters.c.canonical_id == other_id)
-    possible = _pairs(possibles, Standing.POSSIBLE, sa.null()).where(
-        possibles.c.item_id == item_id, possibles.c.other_id == other_id
-    )
+    possible = _POSSIBLES.where(possibles.c.item_id == item_id, possibles.c.other_id == other_id)
     return fetch_one(conn, PublishedPair, flag) or fetch_one(conn, PublishedPair, possible)
 
 
-_FLAGS = _pairs(flags, Standing.FLAGGED, verdicts.c.is_duplicate).select_from(_members)
-
-
-def scan_members(conn: sa.Connection, collection_id: int) -> sa.Result:
-    """The cluster, id and opening of every flagged item."""
-    query = sa.select(clusters.c.id, items.c.external_id, _opening(items))
-    query = query.select_from(_members.join(items, items.c.id == flags.c.item_id))
+def scan_clusters(conn: sa.Connection, collection_id: int) -> sa.Result:
+    """The cluster, its canonical item and the flagged item of every flag."""
+    query = sa.select(clusters.c.id, clusters.c.canonical_id, flags.c.item_id).select_from(_members)
     return _scan(conn, query.where(clusters.c.collection_id == collection_id, _not_rejected))
 
 
-def scan_canonicals(conn: sa.Connection, collection_id: int) -> sa.Result:
-    query = sa.select(clusters.c.id, items.c.external_id, _opening(items)).join_from(clusters, items)
-    return _scan(conn, query.where(clusters.c.collection_id == collection_id))
+def scan_openings(conn: sa.Connection, collection_id: int, after: int) -> sa.Result:
+    """The row id, the scope, and the id with the opening, of each item that changed after that revision."""
+    query = sa.select(items.c.id, items.c.scope, items.c.external_id.concat(" ").concat(_opening(items)))
+    return _scan(conn, query.where(items.c.collection_id == collection_id, items.c.revision > after))
 
 
 def cluster_summaries(conn: sa.Connection, collection_id: int, ids: Sequence[int]) -> list[ClusterSummary]:
@@ -73,7 +76,7 @@ def cluster_summaries(conn: sa.Connection, collection_id: int, ids: Sequence[int
         sa.select(
             flags.c.cluster_id,
             sa.func.count().label("flagged"),
-            sa.func.count(verdicts.c.is_duplicate).label("confirmed"),
+            sa.func.count().filter(flags.c.confirmed).label("confirmed"),
             sa.func.min(flags.c.probability).label("weakest"),
             sa.func.sum(flags.c.item_id).label("id_sum"),
         )
@@ -82,22 +85,21 @@ def cluster_summaries(conn: sa.Connection, collection_id: int, ids: Sequence[int
         .group_by(flags.c.cluster_id)
         .subquery()
     )
-    canonical = {"external_id": items.c.external_id, "scope": items.c.scope, "opening": _opening(items)}
-    query = select(ClusterSummary, counts, id=clusters.c.id, canonical_id=items.c.id, **canonical)
-    query = query.join_from(clusters, items).join(counts, counts.c.cluster_id == clusters.c.id)
+    query = select(ClusterSummary, counts, id=clusters.c.id, canonical_id=clusters.c.canonical_id)
+    query = query.join_from(clusters, counts, counts.c.cluster_id == clusters.c.id)
     found = {row.id: row for row in fetch(conn, ClusterSummary, query.where(clusters.c.collection_id == collection_id))}
     return [found[cluster_id] for cluster_id in ids if cluster_id in found]
 
 
-def members(conn: sa.Connection, cluster_id: int, offset: int = 0, limit: int | None = None) -> list[PublishedPair]:
+def members(conn: sa.Connection, cluster_id: int, rows: slice = slice(None)) -> list[PublishedPair]:
     """A cluster's flags, the weakest first."""
     query = _FLAGS.where(flags.c.cluster_id == cluster_id, _not_rejected)
-    return fetch(conn, PublishedPair, query.order_by(flags.c.probability, flags.c.item_id).offset(offset).limit(limit))
+    return fetch(conn, PublishedPair, query.order_by(flags.c.probability, flags.c.item_id).slice(rows.start, rows.stop))
 
 
 def probabilities(conn: sa.Connection, collection_id: int) -> Sequence[float]:
     """Of the flags and possible duplicates: the pairs that reviewers are given a choice of."""
     own = items.c.collection_id == collection_id
     flagged = sa.select(flags.c.probability).join(items).where(own, flags.c.cluster_id.is_not(None))
-    possible = sa.select(possibles.c.probability).join(items, items.c.id == possibles.c.item_id).where(own)
+    possible = sa.select(possibles.c.probability).join(items, items.c.id == possibles.c.item_id).where(own, IS_LISTED)
     return conn.scalars(sa.union_all(flagged, possible)).all()

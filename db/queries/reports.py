@@ -14,7 +14,10 @@ _TYPES: dict[str, Any] = {
     "probability": sa.Double,
     "model_version": sa.BigInteger,
     "run_id": sa.BigInteger,
+    "rank": sa.BigInteger,
     "first_flagged_at": UtcTime,
+    "first_listed_at": UtcTime,
+    "created_at": UtcTime,
 }
 _PAIR = "collection scope item_id text duplicate_of duplicate_of_text"
 
@@ -24,9 +27,13 @@ def _view(name: str, columns: str) -> sa.TableClause:
 
 
 FLAGGED = _view(
-    "flagged_duplicates", f"{_PAIR} cluster_id probability reason review_status model_version run_id first_flagged_at"
+    "flagged_duplicates",
+    f"{_PAIR} cluster_id probability reason review_status model_version run_id first_flagged_at created_at",
 )
-POSSIBLE = _view("possible_duplicates", f"{_PAIR} probability reason review_status model_version run_id")
+POSSIBLE = _view(
+    "possible_duplicates",
+    f"{_PAIR} probability reason review_status model_version run_id rank created_at first_listed_at",
+)
 
 
 def rows(conn: sa.Connection, view: sa.TableClause, collection: str, batch: int) -> Iterator[Sequence[tuple[Any, ...]]]:

@@ -5,34 +5,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from dupwatch.db.records import Review, fetch, fetch_one, select
+from dupwatch.db.records import Review, fetch_one
 from dupwatch.db.schema import reviews
 from dupwatch.db.store import now
 
 
-def add(conn: sa.Connection, rows: Sequence[dict[str, Any]], **shared: Any) -> None:
-    shared["reviewed_at"] = now(conn)
-    conn.execute(reviews.insert(), [row | shared for row in rows])
+def add(conn: sa.Connection, review: Review, **columns: Any) -> None:
+    conn.execute(reviews.insert().values(reviewed_at=now(conn), **review._asdict(), **columns))
 
 
-def latest(conn: sa.Connection, collection_id: int, reviewer: str, limit: int) -> list[Review]:
-    own = select(Review, reviews).where(reviews.c.collection_id == collection_id, reviews.c.reviewer == reviewer)
-    return fetch(conn, Review, own.order_by(reviews.c.id.desc()).limit(limit))
-
-
-def take_back(conn: sa.Connection, collection_id: int, reviewer: str, review_id: int) -> Review | None:
-    """Delete one of this reviewer's own rows, and give it."""
-    own = (reviews.c.collection_id == collection_id) & (reviews.c.reviewer == reviewer)
-    return fetch_one(
-        conn, Review, reviews.delete().where(own, reviews.c.id == review_id).returning(*reviews.c[Review._fields])
-    )
-
-
-def forget(conn: sa.Connection, collection_id: int, item_id: int, other_id: int) -> None:
-    """Drop the rows of a verdict that is being replaced, so that nobody undoes the new one."""
-    either = (item_id, other_id)
-    pair = reviews.c.item_id.in_(either) & reviews.c.other_id.in_(either)
-    conn.execute(reviews.delete().where(reviews.c.collection_id == collection_id, pair))
+def undo(conn: sa.Connection, action_id: int) -> Review | None:
+    own = reviews.delete().where(reviews.c.action_id == action_id)
+    return fetch_one(conn, Review, own.returning(*reviews.c[Review._fields]))
 
 
 def tally(conn: sa.Connection, collection_id: int, origin: str) -> dict[int, tuple[int, int]]:

@@ -31,6 +31,18 @@ clusters = numbered(
     required("created_at", UtcTime),
 )
 
+# What the model alone would flag. The published flags follow from these and from what people decided.
+model_flags = sa.Table(
+    "model_flags",
+    metadata,
+    owner("item_id", "items", primary_key=True, autoincrement=False),
+    owner("canonical_id", "items", index=True),
+    required("probability", sa.Double),
+    required("reason", sa.Text),
+    required("run_id", sa.BigInteger),
+    required("model_version", sa.Integer),
+)
+
 flags = sa.Table(
     "flags",
     metadata,
@@ -42,6 +54,8 @@ flags = sa.Table(
     required("model_version", sa.Integer),
     required("run_id", sa.BigInteger),
     required("first_flagged_at", UtcTime),
+    required("confirmed", sa.Boolean, "false"),
+    sa.Column("basis", sa.Text),  # the decision that the flag rests on, if any
 )
 
 possibles = sa.Table(
@@ -53,6 +67,7 @@ possibles = sa.Table(
     required("reason", sa.Text),
     required("model_version", sa.Integer),
     required("run_id", sa.BigInteger),
+    sa.Column("first_listed_at", UtcTime),
 )
 
 cluster_events = numbered(

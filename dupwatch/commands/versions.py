@@ -48,6 +48,7 @@ def show(
 ) -> None:
     """Show how a version was made and how it did."""
     from dupwatch.db.queries import registry
+    from dupwatch.models.training.record import supported_metrics
     from dupwatch.worker.versions.activation import existing_version
 
     store = open_install()[1]
@@ -70,7 +71,7 @@ def show(
     say(f"Threshold: {row.threshold:g}")
     gate, curve = row.details.get("gate", {}), row.details.get("curve")
     sections = {name.capitalize(): row.details.get(name) for name in ("labels", "parameters", "libraries")}
-    sections |= {"Held-out flags": gate.get("challenger"), "Held-out pairs": row.details.get("metrics")}
+    sections |= {"Held-out flags": gate.get("challenger"), "Held-out pairs": supported_metrics(row.details)}
     for title, section in sections.items():
         if section:
             say(f"{title}: {_in_a_line(section)}")

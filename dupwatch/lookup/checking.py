@@ -12,6 +12,7 @@ from dupwatch.db.records import CollectionRow
 from dupwatch.db.store import Store
 from dupwatch.lookup.ranking import CANDIDATES, Match, Query, Ranker
 from dupwatch.models.clustering import pipeline
+from dupwatch.models.judge import network
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.search.index import Index, assign_cells, cell_count, fit_centroids
@@ -26,6 +27,7 @@ from dupwatch.worker.versions import artifacts, label_free
 
 # Of the items that no run has seen yet, the latest so many are encoded for someone who waits for one answer.
 MOST_PENDING = 10_000
+FEW_NEW_ITEMS = 100
 PAIRS_AT_ONCE = 100_000
 
 
@@ -51,6 +53,23 @@ class Checker:
     def complete(self) -> bool:
         """False while more items wait for a run than are searched without one."""
         return self._snapshot is None or self._snapshot.complete
+
+    def catch_up(self) -> bool:
+        """Take in new items if they are few. False if a check would still miss some."""
+        if self._snapshot is None or 0 < self._unseen(self._snapshot) <= FEW_NEW_ITEMS:
+            self.refresh()
+        return self.complete and not (self._snapshot and self._unseen(self._snapshot))
+
+    def _unseen(self, snapshot: _Snapshot) -> int:
+        with self._store.read() as conn:
+            return len(
+                items.keys_changed(conn, snapshot.collection.id, snapshot.collection.revision, FEW_NEW_ITEMS + 1)
+            )
+
+    def warm_up(self) -> None:
+        self.check("warm up")
+        if self._snapshot and self._snapshot.model.judge:
+            network.load(self._settings.runtime())
 
     def refresh(self, progress: Callable[[float], None] = lambda _: None) -> None:
         """Follow what has been published or ingested. Checks go on meanwhile, on the older state."""

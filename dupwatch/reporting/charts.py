@@ -85,7 +85,7 @@ def _held_out(record: TrainingRecord) -> list[tuple[str, str, np.ndarray, np.nda
     if len(record.stream_is_duplicate) > len(record.gate_is_duplicate):
         name = f"{len(record.stream_is_duplicate):,} with search's candidates"
         sets.append((name, _ORANGE, record.stream_is_duplicate, record.stream_probabilities))
-    return sets
+    return [one for one in sets if one[2].any() and not one[2].all()]
 
 
 def _axes() -> Axes:

@@ -7,7 +7,7 @@ import jinja2
 from dupwatch.db.queries import collections, labels, registry
 from dupwatch.db.records import ModelVersion
 from dupwatch.db.store import Store
-from dupwatch.models.training.record import TrainingRecord
+from dupwatch.models.training.record import TrainingRecord, supported_metrics
 from dupwatch.reporting import charts
 from dupwatch.reporting.facts import Texts, changed_pairs, mistakes
 from dupwatch.terminal import count, harmless, shorten
@@ -22,6 +22,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(
+    supported_metrics=supported_metrics,
     count=count,
     excerpt=lambda text: harmless(shorten(text, _LONGEST_TEXT)),
     number="{:,}".format,

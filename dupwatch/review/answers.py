@@ -1,28 +1,27 @@
-"""What a reviewer's answers do: they become labels and verdicts, which can be taken back."""
+"""What a reviewer's answers do. Each is one action, whose id is given unless it changed nothing."""
 
 import sqlalchemy as sa
 
 from dupwatch.db.ledger import jobs
-from dupwatch.db.queries import collections, items, labels, published, reviews
-from dupwatch.db.queries import verdicts as stored_verdicts
+from dupwatch.db.queries import actions, clusters, collections, items, labels, published, reviews, verdicts
 from dupwatch.db.records import ClusterSummary, Item, Label, PublishedPair, Review
-from dupwatch.db.states import REVIEWED, JobKind, Origin
+from dupwatch.db.states import REVIEWED, ActionKind, JobKind, Origin
 from dupwatch.review.pool import Candidate, Pair
-from dupwatch.worker.clusters import verdicts
 from dupwatch.worker.config.errors import Refused
-from dupwatch.worker.labels import labelling
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.labels.actions import acting, undo
+from dupwatch.worker.labels.labelling import label_items
 from dupwatch.worker.vectors.keys import hash_of_item
-
-_HISTORY_SEARCHED = 50
 
 
 class Outdated(Refused):
     """The reviewer answered about something that has changed since it was shown."""
 
 
-def candidate_of(item: Item, other: Item, origin: Origin, scored: PublishedPair) -> Candidate:
-    texts = item.text_key ^ other.text_key
-    return Candidate(Pair(item.id, other.id), origin, texts, scored.probability, scored.model_version)
+def candidate_of(item: Item, other: Item, scored: PublishedPair | None = None) -> Candidate:
+    """A pair that a person picked, and so one that the queue's statistics leave out."""
+    score = (scored.probability, scored.model_version) if scored else (0, 0)
+    return Candidate(Pair(item.id, other.id), Origin.CLUSTER, item.text_key ^ other.text_key, *score)
 
 
 def label_on(conn: sa.Connection, item: Item, other: Item) -> Label | None:
@@ -37,70 +36,98 @@ def unchanged(found: dict[int, Item], pair: Pair, texts: int) -> list[Item]:
     return [found[item_id] for item_id in pair]
 
 
-def items_as_shown(conn: sa.Connection, collection_id: int, candidate: Candidate) -> list[Item]:
-    """Take the collection's lock, and give the two items if they still have the texts that were shown."""
-    collections.lock(conn, collection_id)
-    shown = unchanged(items.rows_by_id(conn, collection_id, candidate.pair), candidate.pair, candidate.texts)
-    if not shown:
-        raise Outdated("one of the two items was edited or deleted meanwhile, so nothing has changed.")
-    return shown
+def copies_of(conn: sa.Connection, item: Item, other: Item) -> list[int]:
+    """An answer is about two texts. It goes for the first item, and its copies that nothing has set apart from it."""
+    if item.text_key == other.text_key:
+        return [item.id]
+    copies = verdicts.copies_with(conn, item, other.id, verdicts.on_pair(conn, item.id, other.id))
+    cluster_of = clusters.of_items(conn, copies)
+    return [copy for copy in copies if cluster_of.get(copy, -copy) == cluster_of.get(item.id, -item.id)]
 
 
-def judge(conn: sa.Connection, collection_id: int, candidate: Candidate, is_duplicate: bool, reviewer: str) -> None:
-    """The first verdict on a pair stands."""
-    item, other = items_as_shown(conn, collection_id, candidate)
-    earlier = stored_verdicts.on_pair(conn, *candidate.pair)
-    if earlier == is_duplicate:
-        return
-    if earlier is not None:
-        raise Outdated("this pair was judged the other way meanwhile, and that verdict stands.")
-    label = label_on(conn, item, other)
-    if label is not None and label.is_duplicate != is_duplicate:  # It has outlived its verdict.
-        labels.remove(conn, [label.id])
-    _record(conn, {candidate: item}, other, is_duplicate, candidate.origin, reviewer)
-    copies = _copies_of(conn, item, other, verdict=None)
-    verdicts.bind(conn, collection_id, [(copy, other.id, is_duplicate) for copy in copies])
+class Answers:
+    """Holds the collection's lock until the transaction ends."""
 
+    def __init__(self, conn: sa.Connection, settings: Settings, collection_id: int, reviewer: str) -> None:
+        self._conn, self._settings, self._collection_id, self._reviewer = conn, settings, collection_id, reviewer
+        collections.lock(conn, collection_id)
 
-def clear_verdict(conn: sa.Connection, collection_id: int, candidate: Candidate) -> None:
-    """For a reviewer who has seen the verdict, whoever gave it, and means to replace it."""
-    item, other = items_as_shown(conn, collection_id, candidate)
-    label = label_on(conn, item, other)
-    reviews.forget(conn, collection_id, *candidate.pair)
-    _withdraw(conn, item, other, label.labelled_by if label else "")
+    def judge(self, candidate: Candidate, is_duplicate: bool, overrule: bool = False) -> int | None:
+        """The first verdict on a pair stands, except against a reviewer who has seen it and means to `overrule` it."""
+        item, other = self._as_shown(candidate)
+        earlier = verdicts.on_pair(self._conn, item.id, other.id)
+        if earlier == is_duplicate:
+            return None
+        if earlier is not None and not overrule:
+            raise Outdated("this pair was judged the other way meanwhile, and that verdict stands.")
+        if item.scope != other.scope:
+            raise Refused("these two items are in different scopes, and so never match.")
+        copies = copies_of(self._conn, item, other)
+        leaves = not is_duplicate and self._together(item, other)
+        ties = self._ties(copies) if leaves and overrule else []
+        kind = ActionKind.SAME if is_duplicate else ActionKind.DIFFERENT
+        with acting(self._conn, self._settings, self._collection_id, kind, self._reviewer, item.id, other.id) as draft:
+            pairs = {(one, two, is_duplicate) for one, two in [(item, other), *ties]}
+            label_items(draft, pairs, candidate.origin)
+            judged = [*((copy, other.id) for copy in copies), *((one.id, two.id) for one, two in ties)]
+            draft.judge(((*pair, is_duplicate) for pair in judged), removed=copies if leaves else ())
+            draft.effect["copies"] = len(copies) - 1
+            if candidate.origin != Origin.CLUSTER:
+                _, origin, texts, probability, version = candidate
+                review = Review(item.id, other.id, is_duplicate, origin, version, probability, texts)
+                owner = {"collection_id": self._collection_id, "reviewer": self._reviewer, "action_id": draft.action.id}
+                reviews.add(self._conn, review, **owner)
+        return draft.action.id
 
+    def confirm(self, cluster: ClusterSummary) -> int | None:
+        members = [flag.item_id for flag in published.members(self._conn, cluster.id) if not flag.confirmed]
+        found = items.rows_by_id(self._conn, self._collection_id, [cluster.canonical_id, *members])
+        canonical, kind = found.pop(cluster.canonical_id), ActionKind.CONFIRM
+        with acting(self._conn, self._settings, self._collection_id, kind, self._reviewer, canonical.id) as draft:
+            label_items(draft, ((item, canonical, True) for item in found.values()), Origin.CLUSTER)
+            draft.judge((item, canonical.id, True) for item in found)
+        return draft.action.id if members else None
 
-def confirm_cluster(conn: sa.Connection, collection_id: int, cluster: ClusterSummary, reviewer: str) -> None:
-    flags = {flag.item_id: flag for flag in published.members(conn, cluster.id) if not flag.confirmed}
-    found = items.rows_by_id(conn, collection_id, [cluster.canonical_id, *flags])
-    canonical = found.pop(cluster.canonical_id)
-    members = {candidate_of(item, canonical, Origin.CLUSTER, flags[item.id]): item for item in found.values()}
-    _record(conn, members, canonical, True, Origin.CLUSTER, reviewer)
+    def make_canonical(self, candidate: Candidate) -> int:
+        item, other = self._as_shown(candidate)
+        if not self._together(item, other):
+            raise Outdated(f"{item.external_id} has left this cluster meanwhile, so nothing has changed.")
+        with acting(
+            self._conn, self._settings, self._collection_id, ActionKind.CANONICAL, self._reviewer, item.id
+        ) as draft:
+            draft.choose([item.id])
+        return draft.action.id
 
+    def undo(self, action_id: int) -> Candidate | None:
+        """Take back one of the reviewer's own actions. Gives its pair if the queue had asked about that."""
+        action = actions.find(self._conn, self._collection_id, action_id)
+        if action is None or action.made_by != self._reviewer:
+            raise Outdated("only the browser that made an action can undo it.")
+        if action.undone:
+            raise Outdated("that action has been undone already.")
+        undo(self._conn, self._settings, action)
+        if (review := reviews.undo(self._conn, action_id)) is None:
+            return None
+        pair = Pair(review.item_id, review.other_id)
+        return Candidate(pair, review.origin, review.texts, review.probability, review.model_version)
 
-def undoable(conn: sa.Connection, collection_id: int, reviewer: str, limit: int) -> list[tuple[Review, Item, Item]]:
-    """The reviewer's last verdicts, each with its two items, less those whose texts have changed since."""
-    latest = reviews.latest(conn, collection_id, reviewer, _HISTORY_SEARCHED)
-    ends = {end for row in latest for end in (row.item_id, row.other_id)}
-    found, standing = items.rows_by_id(conn, collection_id, ends), []
-    for row in latest:
-        if both := unchanged(found, Pair(row.item_id, row.other_id), row.texts):
-            standing.append((row, both[0], both[1]))
-    return standing[:limit]
+    def _as_shown(self, candidate: Candidate) -> list[Item]:
+        found = items.rows_by_id(self._conn, self._collection_id, candidate.pair)
+        if not (shown := unchanged(found, candidate.pair, candidate.texts)):
+            raise Outdated("one of the two items was edited or deleted meanwhile, so nothing has changed.")
+        return shown
 
+    def _together(self, item: Item, other: Item) -> bool:
+        cluster_of = clusters.of_items(self._conn, [item.id, other.id])
+        return cluster_of.get(item.id, -1) == cluster_of.get(other.id)
 
-def undo(conn: sa.Connection, collection_id: int, reviewer: str, review_id: int) -> Candidate | None:
-    """Take back one of the reviewer's own verdicts."""
-    collections.lock(conn, collection_id)
-    review = reviews.take_back(conn, collection_id, reviewer, review_id)
-    if review is None:
-        return None
-    candidate = Candidate(
-        Pair(review.item_id, review.other_id), review.origin, review.texts, review.probability, review.model_version
-    )
-    item, other = items_as_shown(conn, collection_id, candidate)
-    _withdraw(conn, item, other, reviewer)
-    return candidate
+    def _ties(self, leaving: list[int]) -> list[tuple[Item, Item]]:
+        """The "same" verdicts that would hold these items in their cluster."""
+        tying = [
+            row for row in verdicts.of_items(self._conn, leaving) if row.is_duplicate and row.other_id not in leaving
+        ]
+        found = items.rows_by_id(self._conn, self._collection_id, {item for row in tying for item in row[:2]})
+        return [(found[row.item_id], found[row.other_id]) for row in tying]
 
 
 def verdicts_since_retrain(conn: sa.Connection, collection_id: int) -> int:
@@ -108,34 +135,3 @@ def verdicts_since_retrain(conn: sa.Connection, collection_id: int) -> int:
     attempts = jobs.recent(conn, collection_id, JobKind.RETRAIN)
     since = next((job.queued_at for job in attempts if not job.refused), None)
     return labels.count_since(conn, collection_id, REVIEWED, since)
-
-
-def _record(
-    conn: sa.Connection, members: dict[Candidate, Item], other: Item, is_duplicate: bool, origin: Origin, reviewer: str
-) -> None:
-    """Judge these items against one other."""
-    pairs = [(item.external_id, other.external_id, is_duplicate) for item in members.values()]
-    overruled = labelling.label_items(conn, other.collection_id, pairs, origin, reviewer).overruled
-    rows = [
-        {**pair._asdict(), "texts": texts, "probability": probability, "model_version": version}
-        for pair, _, texts, probability, version in members
-        if not overruled or stored_verdicts.on_pair(conn, *pair) == is_duplicate
-    ]
-    if rows:
-        reviews.add(
-            conn, rows, collection_id=other.collection_id, is_duplicate=is_duplicate, origin=origin, reviewer=reviewer
-        )
-
-
-def _withdraw(conn: sa.Connection, item: Item, other: Item, by: str) -> None:
-    verdict = stored_verdicts.on_pair(conn, item.id, other.id)
-    lifted = [item.id]
-    # The label on these two texts may be someone else's. Then only this one verdict is ours to lift.
-    if labelling.withdraw(conn, item.collection_id, item.external_id, other.external_id, by):
-        lifted += _copies_of(conn, item, other, verdict)
-    verdicts.unbind(conn, item.collection_id, [(item_id, other.id) for item_id in lifted])
-
-
-def _copies_of(conn: sa.Connection, item: Item, other: Item, verdict: bool | None) -> list[int]:
-    """The queue asks once about two texts, so the answer goes for the copies of the one that is flagged."""
-    return [] if item.text_key == other.text_key else stored_verdicts.copies_with(conn, item, other.id, verdict)

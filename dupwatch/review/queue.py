@@ -77,18 +77,11 @@ class ReviewQueue:
             if reviewer.held and reviewer.held.pair == candidate.pair:
                 reviewer.held = None
 
-    def skips(self, name: str) -> tuple[int, int]:
-        """How many pairs the reviewer has skipped in all, and since the last verdict."""
+    def skips(self, name: str) -> tuple[int, Candidate | None]:
+        """How many pairs the reviewer has skipped, and the last of them if no verdict came after it."""
         with self._lock:
             reviewer = self._reviewer(name)
-            return len(reviewer.skipped), reviewer.skips_in_a_row
-
-    def undo_skip(self, name: str) -> None:
-        with self._lock:
-            reviewer = self._reviewer(name)
-            if reviewer.skips_in_a_row:
-                reviewer.skips_in_a_row -= 1
-                self._hand_back(reviewer, reviewer.skipped.popitem()[1])
+            return len(reviewer.skipped), next(reversed(reviewer.skipped.values())) if reviewer.skips_in_a_row else None
 
     def forget_skips(self, name: str) -> None:
         with self._lock:
@@ -97,11 +90,11 @@ class ReviewQueue:
 
     def ask_again(self, name: str, candidate: Candidate) -> None:
         with self._lock:
-            self._hand_back(self._reviewer(name), candidate)
-
-    def _hand_back(self, reviewer: _Reviewer, candidate: Candidate) -> None:
-        if candidate.pair not in self._held():
-            reviewer.held = candidate
+            reviewer = self._reviewer(name)
+            if reviewer.skipped.pop(candidate.pair, None):
+                reviewer.skips_in_a_row = max(reviewer.skips_in_a_row - 1, 0)
+            if candidate.pair not in self._held():
+                reviewer.held = candidate
 
     def _reviewer(self, name: str) -> _Reviewer:
         moment = time.monotonic()
@@ -136,6 +129,8 @@ class ReviewQueue:
             return None
         listed, label = published.listing(conn, *candidate.pair), label_on(conn, item, other)
         flagged = listed is not None and listed.standing == Standing.FLAGGED
+        if listed and listed.confirmed:
+            return None
         # A label has no verdict if it came before its items.
         if (label and (label.is_duplicate or not flagged)) or (candidate.origin == Origin.AUDIT and not flagged):
             return None

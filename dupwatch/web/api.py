@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 
 from dupwatch.db.ledger import jobs
 from dupwatch.db.records import CollectionRow
-from dupwatch.db.states import JobKind, Origin
+from dupwatch.db.states import JobKind
 from dupwatch.install import existing_collection
 from dupwatch.web import messages
 from dupwatch.web.dispatch import queue_dedup, queue_retrain
@@ -28,7 +28,19 @@ ITEM_COLUMNS = ReadOptions(
     id_column="id", text_columns=("text", "body"), scope_column="scope", created_column="created_at", source=SOURCE
 )
 
-router = APIRouter(prefix="/api")
+ERRORS: dict[int | str, dict[str, Any]] = {
+    400: {"description": "The request is well formed, but cannot be done."},
+    401: {"description": "The server has a token, and the request has none or another."},
+    403: {"description": "The request comes from another site's page."},
+    404: {"description": "There is no such collection or job."},
+    413: {"description": "The body is larger than `max_request_bytes`."},
+    422: {"description": "The body is not JSON, or a field is missing or wrong."},
+    503: {"description": "The database or a model is not available. Try again later."},
+}
+
+router = APIRouter(
+    prefix="/api", responses={status: said | {"model": messages.Error} for status, said in ERRORS.items()}
+)
 
 
 @router.post("/check", summary="Check a text")
@@ -37,15 +49,19 @@ def check(site: TheSite, sent: messages.Check) -> messages.Matches:
     with site.store.read() as conn:
         collection = _collection(conn, site, sent.collection)
     checker = site.cache(collection).checker()
+    complete = checker.catch_up()
     found = checker.check(join_text(sent.text, sent.body or None), sent.scope, sent.limit)
     matches = [messages.Match(**match._asdict()) for match in found]
     duplicate = any(match.flagged for match in matches)
-    return messages.Matches(duplicate=duplicate, complete=checker.complete, matches=matches)
+    return messages.Matches(duplicate=duplicate, complete=complete, matches=matches)
 
 
 @router.post("/items", summary="Add or update items", status_code=202, dependencies=WRITES)
 def add_items(site: TheSite, sent: messages.Items) -> messages.Job:
-    """Queues the job that loads them. A collection is created if it is new."""
+    """Queues the job that loads them. A collection is created if it is new.
+
+    An item with a stored id replaces that item whole, so a body or scope that is left out is removed.
+    """
     stream = items_from_records([item.model_dump(mode="json") for item in sent.items], ITEM_COLUMNS)
     name = sent.collection or site.default_collection
     job_id = submit_ingest(site.store, name, stream, SERVER, LoadOptions(then_dedup=sent.dedup), partial=True)
@@ -62,10 +78,10 @@ def add_labels(site: TheSite, sent: messages.Labels) -> messages.Labelled:
     with site.store.write() as conn:
         collection = _collection(conn, site, sent.collection)
         by_id, by_text = (
-            asdict(record(conn, collection.id, pairs, Origin.IMPORT, SOURCE) if pairs else labelling.Tally())
-            for record, pairs in ((labelling.label_items, of_ids), (labelling.label_texts, of_texts))
+            asdict(labelling.import_labels(conn, site.settings, collection.id, given, SOURCE))
+            for given in (labelling.GivenLabels(of_ids, True), labelling.GivenLabels(of_texts, False))
         )
-    return messages.Labelled(**{name: by_id[name] + by_text[name] for name in by_id})
+    return messages.Labelled(**{name: by_id[name] + by_text[name] for name in messages.Labelled.model_fields})
 
 
 @router.post("/jobs", summary="Queue a job", status_code=202, dependencies=WRITES)

@@ -18,7 +18,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from dupwatch.review.answers import Outdated
 from dupwatch.web import api, monitoring
 from dupwatch.web.guard import Guard
-from dupwatch.web.pages import clusters, login, overview, reference, review, versions
+from dupwatch.web.pages import clusters, login, overview, reference, review, search, versions
 from dupwatch.web.rendering import render
 from dupwatch.web.site import Site
 from dupwatch.web.visits import NoCollections, NotFound
@@ -31,6 +31,7 @@ STATUSES: dict[type[Exception], int] = {NotFound: 404, Outdated: 409, Refused: 4
 TITLES = {400: "That cannot be done", 409: "Something changed meanwhile", 503: "Not available just now"}
 DESCRIPTION = (
     "Check a text before it is posted, add items and labels, and queue and read jobs."
+    " Send bodies with `Content-Type: application/json`."
     " If the server has a token, send it as `Authorization: Bearer TOKEN`."
 )
 
@@ -56,7 +57,7 @@ def create_app(site: Site) -> FastAPI:
     app.state.site = site
     app.include_router(api.router)
     app.include_router(monitoring.router)
-    for page in (overview, review, clusters, versions, reference, login):
+    for page in (overview, review, search, clusters, versions, reference, login):
         app.include_router(page.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("dupwatch.web", "static")]))
 

@@ -1,6 +1,6 @@
 """What every request passes through before it reaches a page or the API."""
 
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from pydantic import SecretStr
 from starlette.datastructures import MutableHeaders
@@ -57,7 +57,8 @@ class Guard:
         if path in NEEDS_NO_TOKEN or path.startswith("/static/") or is_admitted(self.token, request):
             return None
         if "text/html" in request.headers.get("accept", ""):
-            wanted = f"{path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
+            page = urlsplit(str(request.url) if request.method == "GET" else request.headers.get("referer", "/"))
+            wanted = f"{page.path}?{page.query}".rstrip("?")
             return RedirectResponse(f"/login?{urlencode({'then': wanted})}", 303)
         detail = "Send the server's token as `Authorization: Bearer TOKEN`."
         return JSONResponse({"detail": detail}, 401, {"www-authenticate": "Bearer"})

@@ -139,3 +139,7 @@ class Job(BaseModel):
     queued_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+
+
+class Error(BaseModel):
+    detail: str = Field(description="What went wrong, in a sentence.")

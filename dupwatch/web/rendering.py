@@ -42,4 +42,5 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
         return f"{path}?{urlencode(given)}" if given else path
 
     section = next((path for path in SECTIONS if request.scope["path"].startswith(path)), "/")
+    values["signed_in"] = request.app.state.site.settings.server.token is not None
     return HTMLResponse(_templates.get_template(template).render(link=link, section=section, **values), status)

@@ -12,9 +12,10 @@ import numpy as np
 from dupwatch.db.queries import collections, counts
 from dupwatch.db.records import CollectionRow
 from dupwatch.db.store import Store
-from dupwatch.review.cluster_index import index_clusters
 from dupwatch.review.pool import build_pool
 from dupwatch.review.queue import ReviewQueue
+from dupwatch.review.search import ItemIndex, order_clusters
+from dupwatch.scheduler.alerting import alert
 from dupwatch.web.dispatch import Dispatcher
 from dupwatch.web.snapshots import Snapshot
 from dupwatch.worker.config.logs import log
@@ -34,7 +35,8 @@ class CollectionCache:
         self._site, self._name = site, collection.name
         snapshot = partial(Snapshot, site.store, collection.id, site.background)
         self.totals = snapshot(counts.totals)
-        self.clusters = snapshot(index_clusters)
+        self.clusters = snapshot(order_clusters)
+        self.items = ItemIndex(collection.id)
         self.pool = snapshot(partial(build_pool, settings=site.settings, random=np.random.default_rng()))
         self.queue = ReviewQueue(collection.id, site.settings.server.audit_share)
         self._checker: Checker | None = None
@@ -71,7 +73,7 @@ class Site:
     @contextmanager
     def running(self) -> Iterator[None]:
         self._warm_up()
-        chores = [(self._renew, TICK_SECONDS), (partial(self.dispatcher.attend, TICK_SECONDS), 0)]
+        chores = [(self._renew, TICK_SECONDS), (partial(self.dispatcher.attend, TICK_SECONDS), 0), (partial(alert, self.settings, self.store), self.settings.alert_seconds)]
         threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in chores]
         for thread in threads:
             thread.start()
@@ -89,10 +91,11 @@ class Site:
         """Spare the first visitor, and the first check, the wait."""
         self._renew()
         with self.store.read() as conn:
-            default = collections.find(conn, self.default_collection)
+            if default := collections.find(conn, self.default_collection):
+                self.cache(default).items.update(conn)
         if default is not None and default.published_version is not None:
             try:
-                self.cache(default).checker().check("warm up")
+                self.cache(default).checker().warm_up()
             except Exception:
                 log.exception("checks are not ready")
         self.background.submit(int).result()
@@ -100,6 +103,8 @@ class Site:
     def _renew(self) -> None:
         with self.store.read() as conn:
             every = collections.every(conn)
+        for dropped in self._watched.keys() - {collection.id for collection in every}:
+            del self._watched[dropped]
         for collection in every:
             self.cache(collection).renew()
 

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from dupwatch.models.base import progress
+
 
 @dataclass(frozen=True)
 class Runtime:
@@ -20,6 +22,6 @@ class EncoderUnavailable(Exception):
 def map_in_threads[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
     """Results in the order of the tasks. Pays only for work that releases the GIL."""
     if threads <= 1 or len(tasks) <= 1:
-        return [work(task) for task in tasks]
+        return progress.each(work, tasks)
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, tasks))
+        return list(progress.counted(pool.map(work, tasks), len(tasks)))

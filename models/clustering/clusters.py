@@ -1,6 +1,5 @@
 """From scored pairs to clusters, each member of which duplicates the cluster's canonical row directly."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ __all__ = ["Clusters", "Links", "cluster"]
 
 type ScorePairs = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-_NO_PAIRS = np.empty((0, 2), np.int64)
 _CROWDED = NEIGHBOURS // 4  # With this many strong links, a row may have duplicates that its list had no room for.
 _BRIDGES = 3
 _MOST_ROUNDS = 8
@@ -32,23 +30,16 @@ def cluster(
     score: ScorePairs,
     vectors: np.ndarray,
     scopes: np.ndarray | None = None,
-    together: np.ndarray = _NO_PAIRS,
-    apart: np.ndarray = _NO_PAIRS,
 ) -> Clusters:
-    """Rows come in order of preference: a cluster's lowest row is its canonical.
-
-    `apart` pairs never share a cluster, even through a third row. A `together` pair joins its rows' whole clusters.
-    Where that would join an `apart` pair, the two rows still meet, and the members in the way stay behind.
-    """
+    """Rows come in order of age: a cluster's lowest row is its canonical."""
     rows = np.arange(size)
     scopes = np.zeros(size, np.int64) if scopes is None else scopes
-    together, apart = (np.asarray(pairs, np.int64).reshape(-1, 2) for pairs in (together, apart))
     score = _CachedScores(score, size, links)
     canonical, unsettled = rows.copy(), np.ones(size, bool)
     for _ in range(_MOST_ROUNDS):
         links = links.take(unsettled[links.left] & unsettled[links.right])
-        heads = average_linkage(rows, links, threshold, apart)
-        heads = _join_crowds(heads, links, threshold, score, vectors, scopes, apart)
+        heads = average_linkage(rows, links, threshold)
+        heads = _join_crowds(heads, links, threshold, score, vectors, scopes)
         joined = np.flatnonzero(heads != rows)
         leavers = joined[score(heads[joined], joined) < threshold]
         unsettled = np.isin(rows, leavers)
@@ -56,23 +47,10 @@ def cluster(
         canonical[stayers] = heads[stayers]
         if not len(leavers):
             break
-    if len(together):
-        canonical = _bind(size, np.concatenate([together, _memberships(canonical, together)]), apart)
     probability = np.ones(size, np.float32)
     members = np.flatnonzero(canonical != rows)
     probability[members] = score(canonical[members], members)
     return Clusters(canonical, probability)
-
-
-def _memberships(canonical: np.ndarray, together: np.ndarray) -> np.ndarray:
-    """Pairs that hold each cluster together. Its unjudged rows come first, so that they are never parted."""
-    rows = np.arange(len(canonical))
-    judged = np.isin(rows, together)
-    anchors, free = rows.copy(), rows[~judged]
-    heads, firsts = np.unique(canonical[free], return_index=True)
-    anchors[heads] = free[firsts]
-    pairs = np.column_stack([anchors[canonical], rows])[np.argsort(judged, kind="stable")]
-    return pairs[pairs[:, 0] != pairs[:, 1]]
 
 
 class _CachedScores:
@@ -102,28 +80,6 @@ class _CachedScores:
         self._probabilities = np.concatenate([self._probabilities, probabilities], dtype=np.float32)[order]
 
 
-def _bind(size: int, together: np.ndarray, apart: np.ndarray) -> np.ndarray:
-    """Each row's lowest row by `together` pairs. One that would join an `apart` pair is skipped."""
-    heads = components(size, together[:, 0], together[:, 1])
-    conflicts = apart[heads[apart[:, 0]] == heads[apart[:, 1]]]
-    if not len(conflicts):
-        return heads
-    disputed = np.isin(heads[together[:, 0]], heads[conflicts[:, 0]])
-    enemies = defaultdict(set)
-    for one, other in conflicts.tolist():
-        enemies[one].add(other)
-        enemies[other].add(one)
-    groups: dict[int, set[int]] = {}
-    accepted = ~disputed
-    for place in np.flatnonzero(disputed):
-        small, large = sorted((groups.setdefault(row, {row}) for row in together[place].tolist()), key=len)
-        if small is not large and all(enemies[row].isdisjoint(large) for row in small):
-            large |= small
-            groups.update(dict.fromkeys(small, large))
-            accepted[place] = True
-    return components(size, together[accepted, 0], together[accepted, 1])
-
-
 def _join_crowds(
     heads: np.ndarray,
     links: Links,
@@ -131,7 +87,6 @@ def _join_crowds(
     score: ScorePairs,
     vectors: np.ndarray,
     scopes: np.ndarray,
-    apart: np.ndarray,
 ) -> np.ndarray:
     """Rejoin groups that are larger than a neighbour list, where an absent link says nothing.
 
@@ -155,8 +110,7 @@ def _join_crowds(
         if not len(waiting):
             break
         fits = score(leaders, waiting) >= threshold
-        joins = np.column_stack([leaders[fits], waiting[fits]])
-        joined = _bind(size, joins, heads[apart])
+        joined = components(size, leaders[fits], waiting[fits])
         heads, waiting = joined[heads], waiting[joined[waiting] == waiting]
     return heads
 

@@ -19,7 +19,7 @@ class Links(NamedTuple):
         return Links(self.left[which], self.right[which], self.probability[which])
 
 
-def average_linkage(heads: np.ndarray, links: Links, threshold: float, apart: np.ndarray) -> np.ndarray:
+def average_linkage(heads: np.ndarray, links: Links, threshold: float) -> np.ndarray:
     """Merge clusters while the mean probability between them reaches the threshold.
 
     `heads` gives each row's cluster by its lowest row, and so does the result. Each round merges all the
@@ -27,9 +27,7 @@ def average_linkage(heads: np.ndarray, links: Links, threshold: float, apart: np
     """
     size = len(heads)
     sizes = np.bincount(heads, minlength=size)
-    left = heads[np.concatenate([links.left, apart[:, 0]])]
-    right = heads[np.concatenate([links.right, apart[:, 1]])]
-    sums = np.concatenate([links.probability.astype(np.float64), np.full(len(apart), -np.inf)])
+    left, right, sums = heads[links.left], heads[links.right], links.probability.astype(np.float64)
     parent = heads.copy()
     while True:
         left, right, sums = _summed(size, left, right, sums)

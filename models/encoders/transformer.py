@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import safetensors.numpy
 
+from dupwatch.models.base import progress
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.base.vectors import unit
 from dupwatch.models.encoders.base import MANIFEST, Encoder
@@ -43,9 +44,12 @@ class TransformerEncoder:
 
     def encode(self, texts: Sequence[str], runtime: Runtime) -> np.ndarray:
         vectors = np.empty((len(texts), self.dimensions), dtype=np.float32)
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+
+        def encode_from(start: int) -> None:
             part = slice(start, start + _TEXTS_AT_ONCE)
             vectors[part] = self._encode_part(texts[part], runtime)
+
+        progress.each(encode_from, range(0, len(texts), _TEXTS_AT_ONCE))
         return vectors
 
     def _encode_part(self, texts: Sequence[str], runtime: Runtime) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dupwatch.models.base import progress
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.base.vectors import pair_cosines
 from dupwatch.models.encoders.base import Encoder
@@ -46,7 +47,14 @@ class Pairs:
             yield self if len(cuts) == 2 else self.take(slice(start, stop))
 
     def in_batches(self, compute: Callable[[Pairs], np.ndarray]) -> np.ndarray:
-        return np.concatenate([compute(batch) for batch in self.batches()])
+        return np.concatenate(self._computed(compute))
+
+    def _computed(self, compute: Callable[[Pairs], np.ndarray]) -> list[np.ndarray]:
+        results, done, total = [], 0, max(len(self), 1)
+        for batch in self.batches():
+            with progress.part(done / total, (done := done + len(batch)) / total, if_counted=True):
+                results.append(compute(batch))
+        return results
 
     @cached_property
     def memo(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What is kept of a training beside the model. It names labels by id, so that a purged text is gone."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
@@ -77,3 +78,11 @@ class TrainingRecord:
     def from_bytes(cls, data: bytes) -> TrainingRecord:
         with np.load(io.BytesIO(data)) as arrays:
             return cls(**arrays)
+
+
+def supported_metrics(details: Mapping[str, Any]) -> dict[str, float]:
+    """Average precision says nothing of labels that are all alike."""
+    counts, metrics = details.get("labels", {}), details.get("metrics", {})
+    held_out = counts.get("gate_duplicates"), counts.get("gate")
+    duplicates, total = held_out if "gate_duplicates" in counts else (counts.get("duplicates"), counts.get("total"))
+    return {name: value for name, value in metrics.items() if name != "average_precision" or 0 < duplicates < total}

@@ -34,7 +34,7 @@ def summarise(evaluation: Evaluation, result: GateResult, learnt: np.ndarray) ->
         stream_is_duplicate=stream.is_duplicate,
         stream_probabilities=model.score(mined.corpus, stream.pairs.left, stream.pairs.right, mined.runtime),
     )
-    counts = {"total": len(labels), "duplicates": int(labels.is_duplicate.sum())}
+    counts = {"total": len(labels), "duplicates": int(labels.is_duplicate.sum()), "gate_duplicates": int(truth.sum())}
     counts |= {name: int((parts == part).sum()) for part, name in [*enumerate(PART_NAMES), (DROPPED, "dropped")]}
     details = Details(
         texts=len(labels.texts),

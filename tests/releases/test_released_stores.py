@@ -42,7 +42,7 @@ def upgraded(released, driver):
 
 def decisions(driver):
     verdicts = driver.sql("SELECT item_id, other_id, is_duplicate FROM verdicts")
-    return set(map(tuple, verdicts)), driver.sql("SELECT id FROM items WHERE chosen")
+    return set(map(tuple, verdicts)), driver.sql("SELECT item_id FROM choices")
 
 
 def test_the_views_hold_the_same_rows(released, upgraded, database_url):

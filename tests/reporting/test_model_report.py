@@ -16,8 +16,8 @@ from dupwatch.reporting import charts
 from dupwatch.reporting.facts import Texts, changed_pairs, mistakes
 from dupwatch.reporting.page import render_report
 from dupwatch.worker.config.settings import Settings
-from dupwatch.worker.labels.labelling import label_texts
 from tests.support.driving import ROOT, Driver, dupwatch, example_items
+from tests.support.tickets import label
 
 HOSTILE = '<script>alert(1)</script><img src="x"> {{ 7 * 7 }} $\\frac$'
 
@@ -28,14 +28,13 @@ def database_url(tmp_path):
 
 
 @pytest.fixture
-def labelled(store):
+def labelled(store, settings):
     with (ROOT / "examples" / "labels.csv").open(encoding="utf-8", newline="") as file:
         pairs = [(one, other, same == "1") for one, other, same in list(csv.reader(file))[1:]]
     pairs += [(HOSTILE, f"Is {number} a prime number?", False) for number in range(12)]
+    label(Driver(store, settings), pairs)
     with store.write() as conn:
-        collection_id = collections.ensure(conn, "default")
-        label_texts(conn, collection_id, pairs, "import", "a test")
-    return collection_id
+        return collections.ensure(conn, "default")
 
 
 def newest(store, collection_id):
@@ -101,11 +100,11 @@ def test_mistakes_and_changes_are_counted_in_full_and_listed_worst_first():
     }
 
 
-def test_each_distinct_text_is_described_once(store):
+def test_each_distinct_text_is_described_once(store, settings):
     pairs = [("Why 2?", "why not", False), ("Why 2?", "how so？", False), ("Why 2?", "Four words are here", False)]
+    label(Driver(store, settings), pairs)
     with store.write() as conn:
         collection_id = collections.ensure(conn, "default")
-        label_texts(conn, collection_id, pairs, "import", "a test")
         texts = Texts.of(labels.for_training(conn, collection_id))
     assert texts.repeated == [("Why 2?", 3)]
     assert sorted(texts.words) == [2, 2, 2, 4] and sorted(texts.characters) == [6, 7, 7, 19]

@@ -11,9 +11,9 @@ from tests.support.servers import free_port, wait_until
 
 
 @contextmanager
-def serving(*arguments, log=None, seconds=120, **variables):
+def serving(*arguments, log=None, seconds=120, port=None, **variables):
     """Gives the server's address."""
-    port = free_port()
+    port = port or free_port()
     command = [COMMAND, "serve", "--port", str(port), *arguments]
     address = f"http://127.0.0.1:{port}"
     with subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log) as process:

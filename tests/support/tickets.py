@@ -47,10 +47,11 @@ def write_labels(path, labels, header=("question1", "question2", "is_duplicate")
     return path
 
 
-def label(driver, pairs, by_id=False, origin="import", by="test", complete=False):
-    record = labelling.label_items if by_id else labelling.label_texts
+def label(driver, pairs, by_id=False, complete=False):
     with driver.store.write() as conn:
-        return record(conn, ensure_collection(conn, driver.collection), pairs, origin, by, complete)
+        collection_id = ensure_collection(conn, driver.collection)
+        given = labelling.GivenLabels(pairs, by_id, set(pairs) if complete else ())
+        return labelling.import_labels(conn, driver.settings, collection_id, given, "test")
 
 
 def in_collection(driver, function, *arguments):

@@ -60,8 +60,8 @@ class Reviewer:
         self.send("/review/skip", form)
 
     def undo(self):
-        undo = next(form for action, form in forms(self.open("/review")) if action == "/review/undo")
-        self.send("/review/undo", undo)
+        """As the U key does."""
+        return self.send(*next(pair for pair in forms(self.open("/review")) if pair[0].startswith("/review/un")))
 
 
 def ids_of(driver, form):

@@ -133,3 +133,15 @@ def test_the_server_does_not_wait_on_a_dedup_that_a_command_left_queued(publishe
     client = serve()
     job = client.post("/api/jobs", json={"kind": "dedup"}).json()["job_id"]
     wait_until(lambda: client.get(f"/api/jobs/{job}").json()["state"] == "done")
+
+
+@on_sqlite
+def test_a_check_finds_an_item_just_loaded_or_says_that_it_may_not(published, serve, monkeypatch):
+    monkeypatch.setattr("dupwatch.web.site.TICK_SECONDS", 3600)
+    monkeypatch.setattr("dupwatch.lookup.checking.FEW_NEW_ITEMS", 1)
+    client = serve()
+    published.ingest({"new": "Do you ship to Iceland?"})
+    answer = client.post("/api/check", json={"text": "Do you ship to Iceland?"}).json()
+    assert (answer["matches"][0]["item_id"], answer["complete"]) == ("new", True)
+    published.ingest({"one": "Is there a student discount?", "two": "Can I pay in cash?"})
+    assert not client.post("/api/check", json={"text": "Can I pay in cash?"}).json()["complete"]

@@ -10,8 +10,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.driving import EXAMPLE, example_items
-from tests.support.servers import program, wait_until
+from tests.support.servers import free_port, program, wait_until
 from tests.support.serving import serving
+from tests.support.tls import tls_proxy
 from tests.support.visiting import ITEMS, MARKUP, on_sqlite
 
 TOKEN = "a token of sufficient length"
@@ -31,7 +32,7 @@ def browser():
 def page(browser):
     """A script's error, a dialog or a breach of the content policy fails the test."""
     expect.set_options(timeout=PATIENCE_MILLISECONDS)
-    with browser.new_context() as context:
+    with browser.new_context(ignore_https_errors=True) as context:
         context.set_default_timeout(PATIENCE_MILLISECONDS)
         page, mishaps = context.new_page(), []
         page.on("pageerror", mishaps.append)
@@ -42,6 +43,7 @@ def page(browser):
 
 
 def press(page, key):
+    page.evaluate("sessionStorage.clear()")  # A test is quicker than any double tap.
     with page.expect_navigation():
         page.keyboard.press(key)
 
@@ -74,6 +76,7 @@ def test_review_by_keyboard_with_markup_and_korean(driver, page):
         press(page, "d")
         assert "<b>markup2</b>" not in driver.flags()
         press(page, "u")
+        page.evaluate("sessionStorage.clear()")
         with page.expect_navigation():  # the S key under a Korean layout
             page.dispatch_event("body", "keydown", {"key": "ㄴ", "code": "KeyS"})
         rows = driver.view("flagged_duplicates")
@@ -84,7 +87,7 @@ def test_review_by_keyboard_with_markup_and_korean(driver, page):
         page.keyboard.type("<script> markup2")
         press(page, "Enter")
         with page.expect_navigation():
-            page.locator("tbody a").click()
+            page.locator("tbody a").first.click()
         assert shown(page) == [ITEMS["<b>markup1</b>"]]
         click(page, "Make canonical")
         assert driver.flags()["<b>markup1</b>"] == "<b>markup2</b>"
@@ -154,3 +157,51 @@ def test_another_site_cannot_use_a_signed_in_browser(published, page, tmp_path):
     other_site.shutdown()
     assert len(published.view("runs")) == 1
     assert TOKEN not in (tmp_path / "log").read_text()
+
+
+def test_a_double_tap_is_one_verdict_and_a_failed_save_can_be_tried_again(published, page):
+    port = free_port()
+    with serving(port=port) as address:
+        page.goto(f"{address}/review")
+        page.clock.set_fixed_time(1e9)
+        press(page, "s")
+        page.keyboard.press("s")
+        page.clock.set_fixed_time(2e9)
+    press_while_down = shown(page)
+    page.keyboard.press("d")
+    expect(page.get_by_role("alert")).to_contain_text("did not answer")
+    with serving(port=port):
+        click(page, "Try again")
+    labels = published.sql("SELECT left_text, right_text, is_duplicate FROM labels ORDER BY id")
+    assert [bool(row.is_duplicate) for row in labels] == [True, False]
+    assert set(labels[1][:2]) == set(press_while_down)
+
+
+def test_a_phone_behind_a_tls_proxy_signs_in_merges_and_signs_out(published, page):
+    page.set_viewport_size({"width": 360, "height": 640})
+    cluster = next(key for key, members in published.clusters().items() if "reset1" in members)
+
+    def follow(name):
+        with page.expect_navigation():
+            page.get_by_role("link", name=name).first.click()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+    with serving(DUPWATCH_SERVER__TOKEN=TOKEN) as plain, tls_proxy(plain) as address:
+        page.goto(wanted := f"{address}/clusters/{cluster}?collection=default&page=1")
+        page.get_by_label("Token").fill(TOKEN)
+        press(page, "Enter")
+        assert page.url == wanted
+        assert {cookie["name"]: cookie["secure"] for cookie in page.context.cookies()}["dupwatch_pass"]
+        follow("Add an item")
+        page.get_by_label("Search the items").fill("alone")
+        press(page, "Enter")
+        follow("Compare")
+        click(page, "Same")
+        assert published.flags()["alone"] == "reset1"
+        click(page, "Undo")
+        assert "alone" not in published.flags()
+        for name in ("Overview", "Review", "Clusters", "Models", "API"):
+            follow(name)
+        click(page, "Sign out")
+        page.goto(wanted)
+        expect(page.get_by_label("Token")).to_be_visible()

@@ -63,7 +63,7 @@ def test_nobody_overwrites_or_undoes_another_reviewer(published, serve):
 
     assert "that verdict stands" in second.answer(question, "different", status=409)
     second.answer(question, "same")
-    second.send("/review/undo", {"review_id": published.sql("SELECT id FROM reviews")[0].id})
+    second.send("/review/undo", {"action_id": published.sql("SELECT id FROM actions")[0].id}, status=409)
     assert statuses(published)[ids_of(published, question)[0]] == "confirmed"
     assert len(published.sql("SELECT * FROM reviews")) == 1
 
@@ -140,24 +140,23 @@ def test_a_verdict_covers_the_copies_that_are_not_asked_about(driver, serve):
     before = driver.flags()
     reviewer = Reviewer(serve())
     reviewer.answer(reviewer.question(), "different")
-    assert (driver.flags(), reviewer.question()) == ({}, None)
+    assert (driver.flags(), reviewer.question()) == ({"copy": "second"}, None)
     reviewer.undo()
     assert driver.flags() == before == {"second": "first", "copy": "first"}
 
-    reviewer.answer(reviewer.question(), "different")
-    driver.dedup()
-    assert driver.flags() == {"copy": "second"}
 
-
-def test_undo_passes_over_a_verdict_whose_item_is_gone(published, serve):
+def test_undo_takes_back_the_last_action_after_a_delete_and_a_restart(published, serve):
     reviewer = Reviewer(serve(audit_share=1))
     reviewer.answer(first := reviewer.question(), "same")
     while set(ids_of(published, second := reviewer.question())) & set(ids_of(published, first)):
         reviewer.skip(second)
     reviewer.answer(second, "same")
     published.delete(ids_of(published, second)[0])
-    reviewer.undo()
-    assert reviewer.question() == first
+    restarted = Reviewer(serve())
+    restarted.client.cookies = reviewer.client.cookies
+    assert "Undone: a deleted item and" in restarted.undo()
+    assert statuses(published)[ids_of(published, first)[0]] == "confirmed"
+    assert len(published.sql("SELECT * FROM labels")) == 1
 
 
 @pytest.mark.parametrize(("answer", "left"), [("different", {}), ("same", {"reset2": "confirmed"})])

@@ -1,1 +1,1 @@
-"""Published clusters: replacing them, and mending them between runs."""
+"""Published clusters, which follow from the model's flags and from what people decided."""

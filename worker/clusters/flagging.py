@@ -1,17 +1,17 @@
 """Replaces published clusters with new ones, writing only what differs."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from dupwatch.db.queries import clusters
-from dupwatch.db.records import Member
+from dupwatch.db.records import Flag
 from dupwatch.db.states import ClusterChange
 from dupwatch.worker.clusters.cluster_ids import Change, ClusterMatching
 
 IDENTICAL = "identical text"
-BY_LABEL = "joined by a label; "  # Opens the reason of a flag that is under the threshold.
 DECIMALS = 4
 
 
@@ -26,38 +26,49 @@ class Pair(NamedTuple):
     reason: str
 
 
+class FormerCluster(NamedTuple):
+    """A cluster as it was before an action. If that is undone, it gets its id back."""
+
+    id: int
+    canonical_id: int
+    created_at: str
+
+
 def replace_clusters(
     conn: sa.Connection,
     collection_id: int,
-    old: Sequence[Member],
-    new: Sequence[Pair],
-    version: int,
+    old: dict[Flag, int],
+    new: Sequence[Flag],
     run_id: int | None,
-) -> int:
-    """`old` holds whole clusters from `clusters.members`. Gives the number of newly flagged items."""
-    old_canonicals = {row.cluster_id: row.canonical_id for row in old}
-    before = {row.item_id: row.cluster_id for row in old}
-    newly_flagged = sum(pair.item_id not in before for pair in new)
-    before |= {item: cluster for cluster, item in old_canonicals.items()}
-    after = {item: pair.canonical_id for pair in new for item in (pair.item_id, pair.canonical_id)}
-    matching = ClusterMatching(before, after)
+    former: Sequence[FormerCluster] = (),
+) -> None:
+    """`old` holds whole clusters from `clusters.members`."""
+    old_canonicals = {cluster: flag.canonical_id for flag, cluster in old.items()}
+    before = {item: cluster for flag, cluster in old.items() for item in flag[:2]}
+    after = {item: flag.canonical_id for flag in new for item in flag[:2]}
+    existing = clusters.creation_times(conn, (row.id for row in former))
+    former = [row for row in former if after.get(row.canonical_id) == row.canonical_id]
+    former = [row for row in former if row.id in old_canonicals or row.id not in existing]
+    matching = ClusterMatching(before, after, {row.canonical_id: row.id for row in former})
 
     created = clusters.create(conn, collection_id, matching.newcomers)
+    for row in former:
+        if row.id not in existing:
+            clusters.revive(conn, collection_id, row.id, row.canonical_id, datetime.fromisoformat(row.created_at))
+            created[row.canonical_id] = row.id
     moved = {cluster: item for item, cluster in matching.inherited.items() if old_canonicals[cluster] != item}
     clusters.set_canonicals(conn, moved)
     cluster_of = matching.inherited | created
 
-    unchanged = {(*row[:6], row.cluster_id) for row in old if row.model_version == version}
-    written_by = run_id or max((row.run_id for row in old), default=0)
+    unchanged = {(*flag[:4], *flag[5:], cluster) for flag, cluster in old.items()}  # whichever run wrote them
     rows = [
-        (pair.item_id, cluster_of[pair.canonical_id], pair.probability, pair.reason, version, written_by)
-        for pair in sorted(new)
-        if (*pair, cluster_of[pair.canonical_id]) not in unchanged
+        (flag.item_id, cluster_of[flag.canonical_id], *flag[2:])
+        for flag in sorted(new)
+        if (*flag[:4], *flag[5:], cluster_of[flag.canonical_id]) not in unchanged
     ]
     clusters.write_flags(conn, rows)
-    clusters.unflag(conn, {row.item_id for row in old} - {pair.item_id for pair in new})
+    clusters.unflag(conn, {flag.item_id for flag in old} - {flag.item_id for flag in new})
     clusters.remove(conn, matching.ended)
 
     changes = [*matching.changes(created), *(Change(cluster, ClusterChange.CANONICAL_CHANGED) for cluster in moved)]
     clusters.record_changes(conn, collection_id, run_id, changes)
-    return newly_flagged

@@ -1,116 +1,93 @@
-"""Mends clusters at once when items leave them or a reviewer picks another canonical item.
+"""Takes items out of all that is published, before their texts are replaced or deleted.
 
 The caller holds the collection's lock. The texts involved are left stale, so the next run has the last word.
 """
 
 from collections.abc import Collection, Sequence
 
-import numpy as np
 import sqlalchemy as sa
 
-from dupwatch.db.queries import clusters, collections, items, labels, possibles, registry, verdicts
-from dupwatch.db.records import CollectionRow, Item, ItemKey
-from dupwatch.worker.clusters.flagging import BY_LABEL, DECIMALS, IDENTICAL, Pair, replace_clusters
+from dupwatch.db.queries import clusters, collections, items, labels, model_flags, possibles, verdicts
+from dupwatch.db.records import Item, ModelFlag, Verdict
+from dupwatch.worker.clusters.grouping import regroup
+from dupwatch.worker.clusters.rescoring import Rescorer
+from dupwatch.worker.clusters.settling import settle
 from dupwatch.worker.config.settings import Settings
-from dupwatch.worker.vectors.arrays import key_set, locate
+from dupwatch.worker.vectors.arrays import key_set
 from dupwatch.worker.vectors.keys import hash_of_item
-from dupwatch.worker.vectors.segments import GRAPH, VECTORS, Segments
-
-MOST_ROUNDS = 4
+from dupwatch.worker.vectors.segments import VECTORS, Segments
 
 
 def withdraw(conn: sa.Connection, settings: Settings, collection_id: int, rows: Sequence[Item]) -> None:
-    """Take items out of everything published, before their texts are replaced or deleted."""
     ids = [row.id for row in rows]
+    by_model, judged = model_flags.around(conn, ids), verdicts.of_items(conn, ids)
     labels.remember_items(conn, collection_id, {(hash_of_item(row), row.external_id) for row in rows})
-    collections.note_change(
-        conn, collection_id, [*(row.text_key for row in rows), *possibles.texts_pointing_at(conn, ids)]
-    )
-    _hand_down_verdicts(conn, collection_id, rows)
-    repair(conn, settings, collection_id, set(clusters.of_items(conn, ids).values()), leaving=set(ids))
+    stale = [key for row in by_model for key in (row.text_key, row.canonical_key)]
+    stale += [*(row.text_key for row in rows), *possibles.texts_pointing_at(conn, ids)]
+    collections.note_change(conn, collection_id, stale)
+
+    inherited = _inherited_verdicts(conn, collection_id, rows, judged)
+    verdicts.forget_items(conn, ids)
+    verdicts.add(conn, collection_id, inherited)
+    model_flags.replace(conn, by_model, _without(conn, settings, collection_id, by_model, set(ids)))
+    mates = (item for row in by_model for item in (row.item_id, row.canonical_id))
+    settle(conn, settings, collection_id, {*ids, *mates, *(row.other_id for row in judged)})
     clusters.forget_flags(conn, ids)
     possibles.forget_items(conn, ids)
-    verdicts.forget_items(conn, ids)
 
 
-def _hand_down_verdicts(conn: sa.Connection, collection_id: int, rows: Sequence[Item]) -> None:
-    """A verdict is about two texts, so it passes to a copy that stays."""
+def _inherited_verdicts(
+    conn: sa.Connection, collection_id: int, rows: Sequence[Item], judged: Sequence[Verdict]
+) -> list[Verdict]:
+    """A verdict is about two texts, so it passes to a copy that stays.
+
+    A removal is from a cluster, so it passes to another member. With none left, it holds for the edited item.
+    """
     leaving = {row.id: row.text_key for row in rows}
-    judged = verdicts.of_items(conn, leaving)
     copies = items.by_keys(conn, collection_id, {leaving[row.item_id] for row in judged})
-    heirs = {key: item for item, key in reversed(copies) if item not in leaving}
+    copy_of = {key: item for item, key in reversed(copies) if item not in leaving}
     key_of = dict(items.by_ids(conn, collection_id, {row.other_id for row in judged}))
-    own = {(row.item_id, row.other_id) for row in verdicts.of_items(conn, heirs.values())}
+    cluster_of = clusters.of_items(conn, (row.item_id for row in judged))
+    members = {
+        item: cluster for flag, cluster in clusters.members(conn, cluster_of.values()).items() for item in flag[:2]
+    }
+    member_of = {
+        members[item]: item for item, _ in reversed(items.by_ids(conn, collection_id, members.keys() - leaving))
+    }
+
+    theirs = verdicts.of_items(conn, {*key_of, *copy_of.values()})
+    standing = {frozenset(row[:2]) for row in theirs if leaving.keys().isdisjoint(row[:2])}
     inherited = {}
-    for row in judged:
-        key, other_key = leaving[row.item_id], key_of[row.other_id]
-        item, other = heirs.get(key), heirs.get(other_key) if row.other_id in leaving else row.other_id
-        if item and other and key != other_key and (item, other) not in own:
-            inherited[min(item, other), max(item, other)] = row.is_duplicate
-    verdicts.add(conn, collection_id, inherited)
+    for row in theirs:
+        if row.other_id not in leaving:
+            continue
+        key, other_key = key_of.get(row.item_id), leaving[row.other_id]
+        item = copy_of.get(leaving[row.item_id]) if row.item_id in leaving else row.item_id
+        other = copy_of.get(other_key) if key != other_key else None
+        if row.removed and row.item_id not in leaving:
+            other = other or member_of.get(cluster_of.get(row.other_id, 0), row.other_id)
+        if item and other and item != other and frozenset((item, other)) not in standing:
+            inherited[frozenset((item, other))] = row._replace(item_id=item, other_id=other)
+    return list(inherited.values())
+
+
+def _without(
+    conn: sa.Connection, settings: Settings, collection_id: int, flags: list[ModelFlag], leaving: set[int]
+) -> list[ModelFlag]:
+    """The members of a cluster that loses its canonical item are scored against the next oldest."""
+    staying = [row for row in flags if row.item_id not in leaving]
+    orphans = {row.item_id: row for row in staying if row.canonical_id in leaving}
+    if not orphans:
+        return staying
+    rescorer = Rescorer(conn, settings, collections.get(conn, collection_id), ())
+    heads = {item: row.canonical_id for item, row in orphans.items()}
+    links = regroup(items.by_ids(conn, collection_id, orphans), heads, rescorer.matching)
+    return [row for row in staying if row.item_id not in orphans] + [
+        ModelFlag(*item, *other, *score, orphans[item.id].run_id, rescorer.version)
+        for (item, other), score in zip(links, rescorer.scores(links), strict=True)
+    ]
 
 
 def erase_unused_vectors(conn: sa.Connection, settings: Settings, collection_id: int, keys: Collection[int]) -> None:
     if unused := set(keys) - items.live_keys(conn, collection_id, keys):
         Segments(conn, settings, collection_id).erase(VECTORS, key_set(unused))
-
-
-def repair(
-    conn: sa.Connection, settings: Settings, collection_id: int, cluster_ids: set[int], leaving: Collection[int] = ()
-) -> None:
-    old = clusters.members(conn, cluster_ids)
-    if not old:
-        return
-    collections.note_change(conn, collection_id, (key for row in old for key in (row.text_key, row.canonical_key)))
-    cluster_of = {item: row.cluster_id for row in old for item in (row.item_id, row.canonical_id)}
-    judged = {(row.item_id, row.other_id): row.is_duplicate for row in verdicts.of_items(conn, cluster_of)}
-    rejected = {row.item_id for row in old if judged.get((row.item_id, row.canonical_id)) is False}
-    kept = {(row.item_id, row.canonical_id): Pair(*row[:6]) for row in old}
-
-    collection = collections.get(conn, collection_id)
-    assert collection.published_version and collection.published_threshold  # since it has clusters
-    waiting = items.by_ids(conn, collection_id, cluster_of.keys() - rejected - set(leaving))
-    key_of = dict(waiting)
-    confirmed = {(key_of.get(item), other) for (item, other), same in judged.items() if same}
-    new: list[Pair] = []
-    # Those that do not match the new canonical item may still match one another.
-    for _ in range(MOST_ROUNDS):
-        canonicals: dict[int, ItemKey] = {}
-        unscored = []
-        for item in waiting:
-            canonical = canonicals.setdefault(cluster_of[item.id], item)
-            if item is canonical or judged.get((item.id, canonical.id)) is False:
-                continue
-            pair = Pair(item.id, item.text_key, canonical.id, canonical.text_key, 1.0, IDENTICAL)
-            if (item.id, canonical.id) in kept or item.text_key == canonical.text_key:
-                new.append(kept.get((item.id, canonical.id), pair))
-            else:
-                unscored.append(pair)
-        for pair in _scored(conn, settings, collection, unscored) if unscored else ():
-            if pair.probability >= collection.published_threshold:
-                new.append(pair)
-            elif (pair.text_key, pair.canonical_id) in confirmed:
-                new.append(pair._replace(reason=BY_LABEL + pair.reason))
-        placed = {pair.item_id for pair in new} | {canonical.id for canonical in canonicals.values()}
-        waiting = [item for item in waiting if item.id not in placed]
-    replace_clusters(conn, collection_id, old, new, collection.published_version, run_id=None)
-
-
-def _scored(conn: sa.Connection, settings: Settings, collection: CollectionRow, pairs: list[Pair]) -> list[Pair]:
-    # Most edits and deletes need no model, and loading one takes a moment.
-    from dupwatch.worker.vectors.graph import read_corpus
-    from dupwatch.worker.versions import artifacts
-
-    version = registry.find(conn, collection.id, collection.published_version)
-    assert version is not None
-    model = artifacts.load(conn, version)
-    segments = Segments(conn, settings, collection.id)
-    ends = np.array([(pair.text_key, pair.canonical_key) for pair in pairs])
-    keys, _, corpus = read_corpus(segments, model, segments.of(GRAPH), key_set(ends))
-    rows = locate(keys, ends)
-    known = np.flatnonzero((rows >= 0).all(axis=1))
-    left, right = rows[known].T
-    probabilities = model.score(corpus, left, right, settings.runtime())
-    reasons = model.explain(corpus, left, right, probabilities >= collection.published_threshold)
-    scored = zip(known, probabilities.tolist(), reasons, strict=True)
-    return [pairs[at]._replace(probability=round(chance, DECIMALS), reason=reason) for at, chance, reason in scored]

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from dupwatch.db.queries import collections, items, labels
-from dupwatch.db.queries import verdicts as stored_verdicts
-from dupwatch.db.records import Item, Label
-from dupwatch.db.states import REVIEWED, Origin
-from dupwatch.worker.clusters import verdicts
+from dupwatch.db.queries import items, labels, verdicts
+from dupwatch.db.records import Item, Label, Verdict
+from dupwatch.db.states import REVIEWED, ActionKind, Origin
+from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.labels.actions import Draft, acting
 from dupwatch.worker.vectors.keys import hash_of_item, hash_of_key, join_text, scope_key, text_hash
 
 _MOST_LOOKUPS = 500_000  # Beyond this, reading all items is quicker.
@@ -28,6 +28,15 @@ class NewLabel(NamedTuple):
     left_text: str
     right_text: str
     is_duplicate: bool
+    complete: bool = False
+
+
+class GivenLabels(NamedTuple):
+    pairs: Sequence[Judgement]
+    of_ids: bool
+    complete: Collection[Judgement] = ()  # Those of the pairs that cover most duplicates of their texts.
+    directed: bool = False  # The second item of a pair is the one that was kept.
+    file: str = ""
 
 
 @dataclass
@@ -42,59 +51,63 @@ class Tally:
     reversed: int = 0
     contradictory: int = 0  # Outvoted by other rows on the same pair, or tied with them.
     unusable: int = 0  # An item is unknown, or paired with itself.
-    bound: int = 0  # Pairs of stored items that runs now obey.
+    bound: int = 0  # Pairs of stored items, which the views now obey.
     unknown_ids: list[str] = field(default_factory=list)
+    import_id: int | None = None  # If anything changed.
 
 
-def label_texts(
-    conn: sa.Connection, collection_id: int, pairs: Iterable[Judgement], origin: Origin, by: str, complete: bool = False
-) -> Tally:
-    """A pair also binds if both of its texts are stored items of one scope."""
-    tally, hash_of = Tally(), cache(text_hash)
-    given = [NewLabel(hash_of(one), hash_of(other), None, None, one, other, same) for one, other, same in pairs]
-    settled = _vote(given, [label[:2] for label in given], tally)
-    standing = _store(conn, collection_id, settled, origin, by, complete, tally)
-    _bind(conn, collection_id, _items_with_texts(conn, collection_id, standing), tally)
+def import_labels(conn: sa.Connection, settings: Settings, collection_id: int, given: GivenLabels, by: str) -> Tally:
+    with acting(conn, settings, collection_id, ActionKind.IMPORT, by) as draft:
+        draft.effect["file"] = given.file
+        tally = (_label_ids if given.of_ids else _label_texts)(draft, given)
+    tally.import_id = draft.action.id if draft.changes_something else None
     return tally
 
 
-def label_items(
-    conn: sa.Connection, collection_id: int, pairs: Sequence[Judgement], origin: Origin, by: str, complete: bool = False
-) -> Tally:
-    """Pairs of the user's ids. Items of different scopes teach the model, but never match."""
-    collections.lock(conn, collection_id)
+def label_items(draft: Draft, pairs: Iterable[tuple[Item, Item, bool]], origin: Origin) -> None:
+    """A reviewer's labels, which replace any that say otherwise."""
+    _store(draft, [_in_order(_of_items(*pair)) for pair in pairs], origin, Tally())
+
+
+def _label_texts(draft: Draft, file: GivenLabels) -> Tally:
+    """A pair also binds if both of its texts are stored items of one scope."""
+    tally, hash_of = Tally(), cache(text_hash)
+    given = [NewLabel(hash_of(one), hash_of(other), None, None, one, other, same, (one, other, same) in file.complete) for one, other, same in file.pairs]
+    standing = _store(draft, _vote(given, [label[:2] for label in given], tally), Origin.IMPORT, tally)
+    bound = _items_with_texts(draft.conn, draft.collection_id, standing)
+    draft.judge(bound)
+    tally.bound = len(bound)
+    return tally
+
+
+def _label_ids(draft: Draft, file: GivenLabels) -> Tally:
+    """Items of different scopes teach the model, but never match."""
+    pairs = file.pairs
     ids = {item for pair in pairs for item in pair[:2]}
-    stored = {row.external_id: row for row in items.by_external_ids(conn, collection_id, ids)}
+    stored = {row.external_id: row for row in items.by_external_ids(draft.conn, draft.collection_id, ids)}
     given = [
-        _of_items(stored[one], stored[other], same)
+        _of_items(stored[one], stored[other], same)._replace(complete=(one, other, same) in file.complete)
         for one, other, same in pairs
         if one in stored and other in stored and one != other
     ]
     tally = Tally(unusable=len(pairs) - len(given), unknown_ids=sorted(ids - stored.keys()))
-    settled = _vote(given, [label[2:4] for label in given], tally)
-    standing = _store(conn, collection_id, settled, origin, by, complete, tally)
+    standing = _store(draft, _vote(given, [label[2:4] for label in given], tally), Origin.IMPORT, tally)
     judged = ((stored[str(label.left_item)], stored[str(label.right_item)], label.is_duplicate) for label in standing)
     bound = [(one.id, other.id, same) for one, other, same in judged if one.scope == other.scope]
-    _bind(conn, collection_id, bound, tally)
+    draft.judge(bound)
+    tally.bound = len(bound)
+    if file.directed:
+        links = {(stored[one].id, stored[other].id) for one, other, same in pairs if same and {one, other} <= stored.keys()}
+        kept = _kept(links) & {item for *pair, same in bound if same for item in pair}
+        # Only once, so that tomorrow's history does not overrule a reviewer's later choice.
+        draft.choose(sorted(kept - verdicts.chosen(draft.conn, kept).keys(), reverse=True))
     return tally
 
 
-def withdraw(conn: sa.Connection, collection_id: int, one_id: str, other_id: str, by: str) -> bool:
-    """Take back what `by` said of two stored items. False if the label is not theirs, or there is none."""
-    collections.lock(conn, collection_id)
-    pair = items.by_external_ids(conn, collection_id, [one_id, other_id])
-    if len(pair) < 2:
-        return False
-    low, high = sorted(map(hash_of_item, pair))
-    own = [
-        row.id
-        for row in labels.starting_with(conn, collection_id, [low])
-        if row.right_hash == high and row.labelled_by == by
-    ]
-    if own:
-        labels.remove(conn, own)
-        verdicts.unbind(conn, collection_id, [(pair[0].id, pair[1].id)])
-    return bool(own)
+def _kept(links: set[tuple[int, int]]) -> set[int]:
+    """The items that others were closed for, and that were not closed themselves. A link given both ways says nothing."""
+    one_way = [(closed, kept) for closed, kept in links if (kept, closed) not in links]
+    return {kept for _, kept in one_way} - {closed for closed, _ in one_way}
 
 
 def restore_verdicts(conn: sa.Connection, collection_id: int, arrived: dict[str, int]) -> None:
@@ -125,16 +138,16 @@ def restore_verdicts(conn: sa.Connection, collection_id: int, arrived: dict[str,
         """The item that was judged if it has the text, or else the oldest that has it."""
         return copies[key].get(named or "") or next(iter(copies[key].values()), None)
 
-    standing = {(row.item_id, row.other_id) for row in stored_verdicts.of_items(conn, {item.id for item, *_ in wanted})}
-    restored = [
-        (item.id, other, row.is_duplicate)
+    standing = {row[:2] for row in verdicts.of_items(conn, {item.id for item, *_ in wanted})}
+    restored = {
+        frozenset((item.id, other)): Verdict(item.id, other, row.is_duplicate, action_id=row.action_id)
         for item, other_key, own_id, other_id, row in wanted
         if holder(item.text_key, own_id) == item.id
         and (other := holder(other_key, other_id))
+        and other != item.id
         and (item.id, other) not in standing
-    ]
-    if restored:
-        verdicts.bind(conn, collection_id, restored)
+    }
+    verdicts.add(conn, collection_id, restored.values())
 
 
 def stored_copies(conn: sa.Connection, collection_id: int, hashes: Collection[int]) -> dict[int, dict[str, int]]:
@@ -176,28 +189,23 @@ def _vote(given: list[NewLabel], sides: list[tuple[Any, ...]], tally: Tally) -> 
 def _in_order(label: NewLabel) -> NewLabel:
     if label.left_hash <= label.right_hash:
         return label
-    return NewLabel(label[1], label[0], label[3], label[2], label[5], label[4], label.is_duplicate)
+    return NewLabel(label[1], label[0], label[3], label[2], label[5], label[4], *label[6:])
 
 
-def _store(
-    conn: sa.Connection,
-    collection_id: int,
-    given: list[NewLabel],
-    origin: Origin,
-    by: str,
-    complete: bool,
-    tally: Tally,
-) -> list[NewLabel]:
+def _store(draft: Draft, given: list[NewLabel], origin: Origin, tally: Tally) -> list[NewLabel]:
     """Write the labels that are news. Gives all that were not overruled."""
-    origin = Origin(origin)
-    collections.lock(conn, collection_id)
-    found = labels.starting_with(conn, collection_id, {label.left_hash for label in given})
+    found = labels.starting_with(draft.conn, draft.collection_id, {label.left_hash for label in given})
     earlier = {(row.left_hash, row.right_hash): row for row in found}
     fresh: dict[tuple[int, int], NewLabel] = {}
     standing = []
     for label in given:
         old = earlier.get(pair := label[:2])
-        if old is not None and old.is_duplicate != label.is_duplicate and _stands(old, label, origin, by):
+        if (
+            old is not None
+            and old.is_duplicate != label.is_duplicate
+            and origin not in REVIEWED
+            and _stands(old, label)
+        ):
             tally.overruled += 1
             continue
         standing.append(label)
@@ -206,19 +214,20 @@ def _store(
         elif old is None:
             tally.added += 1
             fresh[pair] = label
-        elif old.is_duplicate != label.is_duplicate or (complete and not old.complete and old.origin not in REVIEWED):
+        elif old.is_duplicate != label.is_duplicate or (label.complete and not old.complete and old.origin not in REVIEWED):
             tally.changed += 1
             fresh[pair] = label
         else:
             tally.known += 1
-    labels.remove(conn, [row.id for pair, row in earlier.items() if pair in fresh])
-    labels.insert(conn, collection_id, fresh.values(), complete, origin, by)
+    labels.set_aside(draft.conn, [row.id for pair, row in earlier.items() if pair in fresh])
+    labels.insert(draft.conn, draft.action, fresh.values(), origin)
+    draft.effect["labels"] += len(fresh)
     return standing
 
 
-def _stands(old: Label, new: NewLabel, origin: Origin, by: str) -> bool:
-    """A reviewer's verdict yields to no file and no other reviewer, unless theirs is on other items."""
-    if old.origin not in REVIEWED or (origin in REVIEWED and old.labelled_by == by):
+def _stands(old: Label, new: NewLabel) -> bool:
+    """A reviewer's verdict yields to no file, unless that is on other items."""
+    if old.origin not in REVIEWED:
         return False
     return new.left_item is None or old.left_item is None or {old.left_item, old.right_item} == set(new[2:4])
 
@@ -232,9 +241,3 @@ def _items_with_texts(conn: sa.Connection, collection_id: int, given: list[NewLa
         for scope, item in copies[label.left_hash].items()
         if scope in copies[label.right_hash]
     ]
-
-
-def _bind(conn: sa.Connection, collection_id: int, pairs: list[tuple[int, int, bool]], tally: Tally) -> None:
-    tally.bound = len(pairs)
-    if pairs:
-        verdicts.bind(conn, collection_id, pairs)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from dupwatch.models.base import progress
 from dupwatch.db.queries import collections, items, registry
 from dupwatch.db.records import ModelVersion
 from dupwatch.models.base.runtime import EncoderUnavailable
@@ -103,10 +104,12 @@ def adapted(step: Step, model: Model) -> tuple[Model, int]:
         segments = Segments(conn, step.settings, step.collection_id)
         unencoded = keys[~contains(segments.keys(vector_segments(segments, model)), keys)]
     if len(unencoded):
-        encode_and_store(step, model, unencoded)
+        with progress.part(0, 0.5):
+            encode_and_store(step, model, unencoded)
     with step.store.read() as conn:
         _, scopes, sample = read_corpus(Segments(conn, step.settings, step.collection_id), model, [], keys)
-    model = pipeline.adapted(model, sample, step.settings.runtime(), scopes)
+    with progress.part(0.5, 1):
+        model = pipeline.adapted(model, sample, step.settings.runtime(), scopes)
     with step.checkpoint() as conn:
         Segments(conn, step.settings, step.collection_id).add(READINGS, "", sample.memory.fresh())
     return model, len(unencoded)

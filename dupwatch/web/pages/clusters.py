@@ -1,107 +1,99 @@
-"""The list of clusters, and the page of one."""
+"""The page of one cluster, and that of two items which a reviewer picked."""
 
-from math import ceil
+from collections.abc import Collection
 from typing import Annotated, Any
 
 import sqlalchemy as sa
-from fastapi import APIRouter, Form, Query
+from fastapi import APIRouter, Form
 from fastapi.responses import Response
 
-from dupwatch.db.queries import collections, items, published
+from dupwatch.db.queries import actions, clusters, items, published, verdicts
 from dupwatch.db.records import ClusterSummary, Item, PublishedPair
-from dupwatch.db.states import Origin
-from dupwatch.review import answers
-from dupwatch.review.cluster_index import MOST_FOUND
-from dupwatch.terminal import shorten
-from dupwatch.web.differences import mark_differences
-from dupwatch.web.pages.review import SHOWN_CHARACTERS, ShownCandidate, after_verdicts
+from dupwatch.review.answers import Answers, Outdated, candidate_of, copies_of
+from dupwatch.web.differences import mark_items
+from dupwatch.web.forms import Answer, ShownCandidate
+from dupwatch.web.pages.review import after_verdicts
+from dupwatch.web.paging import Page
 from dupwatch.web.visits import WRITES, NotFound, PageNumber, RowId, TheVisit, Visit
-from dupwatch.worker.clusters import verdicts
-from dupwatch.worker.vectors.keys import join_text
-
-PAGE_SIZE = 25
-MEMBER_CHARACTERS = 600
 
 router = APIRouter()
 
 
-class ShownMember(ShownCandidate):
-    confirmed: bool
-
-
-@router.get("/clusters")
-def search(visit: TheVisit, q: Annotated[str, Query(max_length=200)] = "", page: PageNumber = 1) -> Response:
-    index = visit.cache.clusters.get()
-    ids = (index if index.ids else visit.cache.clusters.get(fresh=True)).search(q)
-    page, pages = _within(page, len(ids))
+@router.get("/clusters/compare")
+def compare(visit: TheVisit, one: RowId, other: RowId) -> Response:
     with visit.site.store.read() as conn:
-        shown = ids[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
-        clusters = published.cluster_summaries(conn, visit.collection.id, shown)
-    return visit.page(
-        "clusters.html",
-        clusters=clusters,
-        total=len(ids) - len(shown) + len(clusters),
-        has_more=bool(q) and len(ids) == MOST_FOUND,
-        q=q,
-        page=page,
-        pages=pages,
-    )
+        found = list(items.rows_by_id(conn, visit.collection.id, [one, other]).values())
+        if len(found) < 2:
+            raise NotFound("there are no two such items. One may have been deleted.")
+        cluster_of = clusters.of_items(conn, [one, other])
+        summaries = published.cluster_summaries(conn, visit.collection.id, sorted(set(cluster_of.values())))
+        # As in a flag, the first is the one that "different" would remove.
+        second, first = sorted(found, key=lambda item: all(item.id != row.canonical_id for row in summaries))
+        return visit.page(
+            "compare.html",
+            candidate=candidate_of(first, second),
+            sides=mark_items(first, second),
+            clusters=summaries,
+            together=cluster_of.get(one, -1) == cluster_of.get(other),
+            verdict=verdicts.on_pair(conn, one, other),
+        )
+
+
+@router.post("/clusters/compare", dependencies=WRITES)
+def judge(visit: TheVisit, form: Annotated[Answer, Form()]) -> Response:
+    with visit.answering() as answers:
+        done = answers.judge(form.candidate, form.answer == "same", form.overrule)
+    after_verdicts(visit)
+    return _go_to_cluster_of(visit, [form.other_id, form.item_id], done)
+
+
+@router.post("/clusters/canonical", dependencies=WRITES)
+def make_canonical(visit: TheVisit, form: Annotated[ShownCandidate, Form()]) -> Response:
+    with visit.answering() as answers:
+        done = answers.make_canonical(form.candidate)
+    return _go_to_cluster_of(visit, [form.item_id], done)
+
+
+@router.post("/clusters/undo", dependencies=WRITES)
+def undo(visit: TheVisit, action_id: Annotated[RowId, Form()]) -> Response:
+    with visit.answering() as answers:
+        answers.undo(action_id)
+    with visit.site.store.read() as conn:
+        action = actions.find(conn, visit.collection.id, action_id)
+    assert action is not None
+    return _go_to_cluster_of(visit, [item for item in (action.other_id, action.item_id) if item], action_id)
 
 
 @router.get("/clusters/{cluster_id}")
 def show(visit: TheVisit, cluster_id: RowId, page: PageNumber = 1) -> Response:
     with visit.site.store.read() as conn:
         cluster = _existing(conn, visit, cluster_id)
-        page, pages = _within(page, cluster.flagged)
-        flags = published.members(conn, cluster_id, (page - 1) * PAGE_SIZE, PAGE_SIZE)
-        ids = [cluster.canonical_id, *(flag.item_id for flag in flags)]
-        found = items.rows_by_id(conn, visit.collection.id, ids)
-    canonical = found[cluster.canonical_id]
-    return visit.page(
-        "cluster.html",
-        cluster=cluster,
-        fingerprint=_membership(cluster),
-        canonical=canonical,
-        canonical_text=join_text(canonical.title, canonical.body)[:SHOWN_CHARACTERS],
-        members=[_member(flag, found[flag.item_id], canonical) for flag in flags],
-        page=page,
-        pages=pages,
-    )
+        shown = Page.of(page, cluster.flagged)
+        flags = published.members(conn, cluster_id, shown.rows)
+        found = items.rows_by_id(conn, visit.collection.id, [cluster.canonical_id, *(flag.item_id for flag in flags)])
+        canonical = found[cluster.canonical_id]
+        return visit.page(
+            "cluster.html",
+            cluster=cluster,
+            fingerprint=_membership(cluster),
+            canonical=canonical,
+            members=[_member(conn, flag, found[flag.item_id], canonical) for flag in flags],
+            verdicts=_verdicts(conn, visit, cluster, found.keys()),
+            page=shown,
+            last_action=visit.last_action(conn),
+        )
 
 
 @router.post("/clusters/{cluster_id}/confirm", dependencies=WRITES)
 def confirm(visit: TheVisit, cluster_id: RowId, members: Annotated[str, Form()]) -> Response:
     with visit.site.store.write() as conn:
-        collections.lock(conn, visit.collection.id)
+        answers = Answers(conn, visit.site.settings, visit.collection.id, visit.reviewer)
         cluster = _existing(conn, visit, cluster_id)
         if _membership(cluster) != members:
-            raise answers.Outdated("the cluster has changed meanwhile, so nothing was confirmed.")
-        answers.confirm_cluster(conn, visit.collection.id, cluster, visit.reviewer)
+            raise Outdated("the cluster has changed meanwhile, so nothing was confirmed.")
+        done = answers.confirm(cluster)
     after_verdicts(visit)
-    return visit.go_to(f"/clusters/{cluster_id}")
-
-
-@router.post("/clusters/{cluster_id}/remove", dependencies=WRITES)
-def remove(visit: TheVisit, cluster_id: RowId, form: Annotated[ShownMember, Form()]) -> Response:
-    with visit.site.store.write() as conn:
-        if form.confirmed:
-            answers.clear_verdict(conn, visit.collection.id, form.candidate)
-        answers.judge(conn, visit.collection.id, form.candidate, False, visit.reviewer)
-    after_verdicts(visit)
-    return _back_to(visit, cluster_id)
-
-
-@router.post("/clusters/{cluster_id}/canonical", dependencies=WRITES)
-def make_canonical(visit: TheVisit, cluster_id: RowId, form: Annotated[ShownCandidate, Form()]) -> Response:
-    with visit.site.store.write() as conn:
-        item, _ = answers.items_as_shown(conn, visit.collection.id, form.candidate)
-        verdicts.choose_canonical(conn, visit.site.settings, visit.collection.id, item.id)
-    return _back_to(visit, cluster_id)
-
-
-def _within(page: int, rows: int) -> tuple[int, int]:
-    pages = max(ceil(rows / PAGE_SIZE), 1)
-    return min(page, pages), pages
+    return visit.go_to(f"/clusters/{cluster_id}", done)
 
 
 def _existing(conn: sa.Connection, visit: Visit, cluster_id: int) -> ClusterSummary:
@@ -111,22 +103,45 @@ def _existing(conn: sa.Connection, visit: Visit, cluster_id: int) -> ClusterSumm
     return found[0]
 
 
-def _back_to(visit: Visit, cluster_id: int) -> Response:
+def _go_to_cluster_of(visit: Visit, item_ids: list[int], done: int | None) -> Response:
     with visit.site.store.read() as conn:
-        remains = published.cluster_summaries(conn, visit.collection.id, [cluster_id])
-    return visit.go_to(f"/clusters/{cluster_id}" if remains else "/clusters")
+        cluster_of = clusters.of_items(conn, item_ids)
+    paths = (f"/clusters/{cluster_of[item]}" for item in item_ids if item in cluster_of)
+    return visit.go_to(next(paths, "/clusters"), done)
 
 
 def _membership(cluster: ClusterSummary) -> str:
     return f"{cluster.canonical_id}:{cluster.flagged}:{cluster.id_sum}"
 
 
-def _member(flag: PublishedPair, item: Item, canonical: Item) -> dict[str, Any]:
-    texts = (shorten(join_text(row.title, row.body)[:SHOWN_CHARACTERS], MEMBER_CHARACTERS) for row in (canonical, item))
-    _, parts = mark_differences(*texts)
+def _member(conn: sa.Connection, flag: PublishedPair, item: Item, canonical: Item) -> dict[str, Any]:
     return {
         "flag": flag,
-        "item": item,
-        "parts": parts,
-        "candidate": answers.candidate_of(item, canonical, Origin.CLUSTER, flag),
+        "side": mark_items(item, canonical)[0],
+        "copies": len(copies_of(conn, item, canonical)) - 1,
+        "candidate": candidate_of(item, canonical, flag),
     }
+
+
+def _verdicts(
+    conn: sa.Connection, visit: Visit, cluster: ClusterSummary, shown: Collection[int]
+) -> list[dict[str, Any]]:
+    """Those on the members of this page. The canonical item's are with its members, or else on every page."""
+    judged = verdicts.of_items(conn, shown)
+    cluster_of = clusters.of_items(conn, (row.other_id for row in judged))
+    rows = {
+        frozenset(row[:2]): row
+        for row in judged
+        if row.item_id != cluster.canonical_id or cluster_of.get(row.other_id) != cluster.id
+    }.values()
+    found = items.rows_by_id(conn, visit.collection.id, {item for row in rows for item in row[:2]})
+    made = {key: actions.find(conn, visit.collection.id, key) for key in {row.action_id for row in rows} if key}
+    own = {key for key, action in made.items() if action and action.made_by == visit.reviewer}
+    return [
+        {
+            "word": "same" if row.is_duplicate else "different",
+            "pair": (found[row.item_id], found[row.other_id]),
+            "own_action": row.action_id if row.action_id in own else None,
+        }
+        for row in sorted(rows, key=lambda row: (-(row.action_id or 0), row))
+    ]

@@ -32,3 +32,10 @@ def sign_in(
     over_https = request.headers.get("origin", "").startswith("https:")
     response.set_cookie(PASS_COOKIE, new_pass(expected), PASS_SECONDS, httponly=True, samesite="lax", secure=over_https)
     return response
+
+
+@router.post("/logout")
+def sign_out() -> Response:
+    response = RedirectResponse("/login", 303)
+    response.delete_cookie(PASS_COOKIE)
+    return response

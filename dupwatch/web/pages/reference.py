@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
+from dupwatch.web.api import ERRORS
 from dupwatch.web.rendering import render
 
 router = APIRouter()
@@ -13,7 +14,14 @@ router = APIRouter()
 @router.get("/docs")
 def show(request: Request, collection: str | None = None) -> Response:
     request.state.collection = collection
-    return render(request, "reference.html", document=request.app.openapi(), type_name=_type_name)
+    return render(
+        request,
+        "reference.html",
+        document=request.app.openapi(),
+        type_name=_type_name,
+        errors=ERRORS,
+        address=request.base_url,
+    )
 
 
 def _type_name(schema: dict[str, Any]) -> str:

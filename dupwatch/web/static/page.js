@@ -1,6 +1,8 @@
 // Keys, local times and live progress. Every page also works without this file.
 
 const REFRESH_MILLISECONDS = 2000;
+const DOUBLE_TAP_MILLISECONDS = 500;
+const SAVE_MILLISECONDS = 30000;
 let submitted = false;
 
 document.addEventListener("keydown", (event) => {
@@ -15,18 +17,46 @@ document.addEventListener("keydown", (event) => {
   else target.click();
 });
 
-// A second press while the first is on its way would answer the same pair twice.
 document.addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
-  if (submitted) event.preventDefault();
-  submitted = true;
-  document.body.classList.add("busy");
+  const form = event.target;
+  if (form.method !== "post" || form.querySelector("[type=password]")) return;
+  event.preventDefault();
+  if (!submitted && !isDoubleTap(event.submitter)) save(form, event.submitter);
 });
 
-window.addEventListener("pageshow", () => {
-  submitted = false;
-  document.body.classList.remove("busy");
-});
+// The next pair may be on the screen before the second tap lands, and would be judged unseen.
+function isDoubleTap(button) {
+  if (button?.name !== "answer") return false;
+  if (Math.abs(Date.now() - sessionStorage.answeredAt) < DOUBLE_TAP_MILLISECONDS) return true;
+  sessionStorage.answeredAt = Date.now();
+  return false;
+}
+
+// Sent by script, so that the page and its answer are still there if the server is not.
+async function save(form, button) {
+  setBusy(true);
+  const response = await fetch(button?.getAttribute("formaction") ?? form.getAttribute("action"), {
+    method: "POST",
+    headers: { accept: "text/html" },
+    body: new URLSearchParams(new FormData(form, button)),
+    signal: AbortSignal.timeout(SAVE_MILLISECONDS),
+  }).catch(() => null);
+  if (response?.ok) return location.assign(response.url);
+  const page = response?.status < 500 && new DOMParser().parseFromString(await response.text(), "text/html");
+  setBusy(false);
+  if (page && page.querySelector("main")) return document.querySelector("main").replaceWith(page.querySelector("main"));
+  const failure = document.getElementById("failure");
+  failure.querySelector("button").onclick = () => submitted || save(form, button);
+  failure.hidden = false;
+  failure.scrollIntoView({ block: "nearest" });
+}
+
+function setBusy(busy) {
+  submitted = busy;
+  document.body.classList.toggle("busy", busy);
+}
+
+window.addEventListener("pageshow", () => setBusy(false));
 
 function showLocalTimes() {
   for (const time of document.querySelectorAll("time")) {

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 from tokenizers import CompiledTokenizer
 
+from dupwatch.models.base import progress
 from dupwatch.models.base.runtime import Runtime, map_in_threads
 from dupwatch.models.base.vectors import inverse_norms, unit
 from dupwatch.models.encoders.base import Encoder
@@ -48,7 +49,8 @@ def fit_fast(
     sample += _filler(bert.tokenizer, _FEWEST_TEXTS - len(sample))
     tokens = tokenize(bert.tokenizer, sample, runtime.threads)
     bigrams = common_bigrams(tokens)
-    targets = _reduce(teacher.encode(sample, runtime))
+    with progress.part(0, 0.9):
+        targets = _reduce(teacher.encode(sample, runtime))
     table = _imitate(count_terms(tokens, len(embeddings), bigrams), targets, embeddings, runtime.threads)
 
     if duplicates:

@@ -9,7 +9,6 @@ from dupwatch.models.clustering.linkage import average_linkage
 from dupwatch.models.search.index import nearest_within
 
 THRESHOLD = 0.5
-NO_PAIRS = np.empty((0, 2), np.int64)
 
 
 def links_of(table):
@@ -17,10 +16,10 @@ def links_of(table):
     return Links(left, right, table[left, right])
 
 
-def clustered(table, **verdicts):
+def clustered(table):
     vectors = quantise(np.random.default_rng(0).normal(size=(len(table), 8)))
     scopes = np.zeros(len(table), np.int64)
-    return cluster(len(table), links_of(table), THRESHOLD, lambda a, b: table[a, b], vectors, scopes, **verdicts)
+    return cluster(len(table), links_of(table), THRESHOLD, lambda a, b: table[a, b], vectors, scopes)
 
 
 def table_of(size, links):
@@ -48,12 +47,6 @@ def test_members_that_do_not_duplicate_the_canonical_leave_and_regroup():
     assert found.canonical.tolist() == [0, 0, 0, 3, 3]
 
 
-def test_apart_holds_through_a_third_row_and_wins_over_together():
-    table = table_of(3, {(0, 1): 1, (0, 2): 0.9, (1, 2): 0.8})
-    assert clustered(table, apart=[(0, 1)]).canonical.tolist() == [0, 1, 0]
-    assert clustered(table, together=[(1, 2), (0, 2)], apart=[(0, 1)]).canonical.tolist() == [0, 1, 1]
-
-
 def test_large_groups_stay_whole_across_islands_and_within_their_scope():
     random = np.random.default_rng(0)
     group, island, scopes = random.integers(2, size=2000), random.integers(12, size=2000), np.arange(2000) % 2
@@ -75,7 +68,7 @@ def test_large_groups_stay_whole_across_islands_and_within_their_scope():
 def test_linkage_equals_scipy(seed):
     table = random_table(np.random.default_rng(seed), 40)
     labels = fcluster(linkage(squareform(1 - table, checks=False), "average"), 1 - THRESHOLD, "distance")
-    heads = average_linkage(np.arange(40), links_of(table), THRESHOLD, NO_PAIRS)
+    heads = average_linkage(np.arange(40), links_of(table), THRESHOLD)
     np.testing.assert_array_equal(heads[:, None] == heads, labels[:, None] == labels)
 
 
@@ -85,30 +78,11 @@ def test_invariants(seed):
     size = random.integers(8, 70)
     table = random_table(random, size)
     table = table.round(1) if seed % 2 else table  # With ties, and without.
-    verdicts = links_of(np.ones((size, size)))
-    verdicts = random.permutation(np.column_stack([verdicts.left, verdicts.right]))
-    together, apart = verdicts[:2], verdicts[2 : 2 + seed % 12]
-    canonical, probability = clustered(table, together=together, apart=apart)
+    canonical, probability = clustered(table)
 
     rows = np.arange(size)
     members = rows[canonical != rows]
     assert (canonical <= rows).all()
     assert (canonical[canonical] == canonical).all()
     np.testing.assert_array_equal(probability[members], table[members, canonical[members]])
-    assert (probability[~np.isin(canonical, canonical[together])] >= THRESHOLD).all()
-    assert (canonical[apart[:, 0]] != canonical[apart[:, 1]]).all()
-    if not np.isin(apart, together).all(axis=1).any():
-        assert (canonical[together[:, 0]] == canonical[together[:, 1]]).all()
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_together_joins_whole_clusters_and_parts_only_rows_that_were_judged(seed):
-    random = np.random.default_rng(seed)
-    table = random_table(random, 40)
-    together, apart = np.split(random.permutation(40)[: 6 + 2 * (seed % 8)].reshape(-1, 2), [3])
-    before, after = (clustered(table, together=pairs, apart=apart).canonical for pairs in (NO_PAIRS, together))
-    assert (after[together[:, 0]] == after[together[:, 1]]).all()
-    parted = (before[:, None] == before) & (after[:, None] != after)
-    if len(apart):
-        parted[together.ravel()] = parted[:, together.ravel()] = False
-    assert not parted.any()
+    assert (probability >= THRESHOLD).all()

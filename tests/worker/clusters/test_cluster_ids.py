@@ -6,6 +6,7 @@ def succeed(before, after):
     matching = ClusterMatching(
         {item: cluster for cluster, items in before.items() for item in items},
         {item: items[0] for items in after for item in items},
+        {},
     )
     created = {canonical: 100 + number for number, canonical in enumerate(matching.newcomers)}
     return matching.inherited | created, set(matching.changes(created))

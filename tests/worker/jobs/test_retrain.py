@@ -10,6 +10,7 @@ from dupwatch.db.queries import labels, registry
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.training.record import GATE, TrainingRecord
+from dupwatch.reporting.page import render_report
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.engine.submit import cancel
 from dupwatch.worker.jobs.retrain import vectors
@@ -279,6 +280,7 @@ def test_a_stack_trains_its_trees_on_texts_that_its_encoder_has_not_seen(driver)
     counts = version_of(driver, result["version"]).details["labels"]
     assert result["kind"] == "stack" and counts["tuning"] and counts["training"]
     assert accuracy(driver, model_of(driver, result["version"]), FRESH) >= 0.9
+    assert "learning curve" in render_report(driver.store, version_of(driver, result["version"]))
 
     in_collection(driver, activation.activate, result["version"], "someone")
     again = version_of(driver, retrain(driver)["version"])

@@ -1,22 +1,18 @@
 import pytest
 
 from dupwatch.db.ledger import steps
-from dupwatch.db.queries import collections, items
 from dupwatch.lookup.checking import Checker
-from dupwatch.worker.clusters import verdicts
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.engine.submit import cancel, retry
 from tests.support.driving import Driver, example_items
+from tests.support.tickets import label
 
 RESET = "How do I reset my password?"
 CANCEL = "How do I cancel my subscription?"
 
 
 def judge(driver, one, other, is_duplicate):
-    with driver.store.write() as conn:
-        collection = collections.find(conn, driver.collection).id
-        first, second = items.by_external_ids(conn, collection, [one, other])
-        verdicts.bind(conn, collection, [(first.id, second.id, is_duplicate)])
+    label(driver, [(one, other, is_duplicate)], by_id=True)
 
 
 @pytest.mark.parametrize("rows", [{}, {"1": RESET}, {"1": RESET, "2": "Where is the nearest office?"}])

@@ -2,8 +2,8 @@ import csv
 import json
 
 from dupwatch.db.queries import labels
-from dupwatch.worker.labels import labelling
 from dupwatch.worker.versions import activation
+from tests.support.deciding import judge
 from tests.support.driving import dupwatch
 from tests.support.tickets import in_collection, label, write_labels
 
@@ -70,18 +70,13 @@ def test_texts_bind_only_within_a_scope(driver):
     assert driver.flags() == {"2": "1"}
 
 
-def test_a_verdict_yields_only_to_its_reviewer(driver):
+def test_a_reviewers_verdict_yields_to_no_file(driver):
     driver.run(ITEMS)
-    label(driver, [("a", "b", False)], by_id=True, origin="audit", by="one")
-    assert label(driver, [("a", "b", True)], by_id=True, origin="audit", by="two").overruled == 1
-    assert label(driver, [(ITEMS["a"], ITEMS["b"], True)], by="one").overruled == 1
-    assert not in_collection(driver, labelling.withdraw, "a", "b", "two")
+    judge(driver, "b", "a", False)
+    assert label(driver, [("a", "b", True)], by_id=True).overruled == 1
+    assert label(driver, [(ITEMS["a"], ITEMS["b"], True)]).overruled == 1
     driver.dedup()
     assert not together(driver, "a", "b")
-
-    assert in_collection(driver, labelling.withdraw, "b", "a", "one")
-    driver.dedup()
-    assert together(driver, "a", "b") and not stored(driver)
 
 
 def test_labels_outlive_their_items_unless_purged(driver):
@@ -117,7 +112,10 @@ def test_same_joins_whole_clusters_and_removes_no_flag(driver):
     label(driver, [("b", "e", True)], by_id=True)
     driver.dedup()
     assert list(driver.clusters().values()) == [set("abcde")]
-    assert {row.item_id for row in driver.view("flagged_duplicates") if "by a label" in row.reason} == {"d", "e"}
+    assert {row.item_id for row in driver.view("flagged_duplicates") if "e was judged the same as b" in row.reason} == {
+        "d",
+        "e",
+    }
 
 
 def test_check_and_score_obey_labels_on_their_very_texts(driver, tmp_path):

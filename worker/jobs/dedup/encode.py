@@ -1,5 +1,6 @@
 """Encodes a shard's texts."""
 
+from dupwatch.models.base import progress
 from dupwatch.worker.engine.step import Step
 from dupwatch.worker.jobs.dedup.run import Run
 from dupwatch.worker.vectors.arrays import contains
@@ -14,7 +15,9 @@ def encode(step: Step) -> None:
         shard = run.shard(segments.conn)
         keys = shard[~contains(segments.keys(vector_segments(segments, run.model)), shard)]
     for start in range(0, len(keys), SEGMENT_ROWS):
-        step.progress(1 - (len(keys) - start) / len(shard))
-        encode_and_store(step, run.model, keys[start : start + SEGMENT_ROWS])
+        batch = keys[start : start + SEGMENT_ROWS]
+        step.progress(done := 1 - (len(keys) - start) / len(shard))
+        with progress.part(done, done + len(batch) / len(shard)):
+            encode_and_store(step, run.model, batch)
     with step.finish():
         pass

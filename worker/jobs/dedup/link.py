@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dupwatch.db.queries import clusters, items, verdicts
+from dupwatch.db.queries import items, model_flags
 from dupwatch.models.base.components import components
 from dupwatch.models.search.index import NEIGHBOURS as LIST_LENGTH
 from dupwatch.worker.engine.step import Step
@@ -16,17 +16,13 @@ def link(step: Step) -> None:
     run = Run.of(step)
     with run.reading() as segments:
         conn = segments.conn
-        bound = np.array([tuple(row) for row in verdicts.between_texts(conn, step.collection_id)], np.int64).reshape(
-            -1, 2
-        )
         region = key_set(run.load(conn, "scored"), run.load(conn, "touched"))
         if not run.pin.full:
-            region = _widen(run, segments, region, bound)
+            region = _widen(run, segments, region)
         strong, likely = _links(run, segments, region)
         copied = items.keys_with_copies(conn, step.collection_id, None if run.pin.full else region)
 
-    edges = np.concatenate([strong, bound])
-    edges = edges[contains(region, edges).all(axis=1)]
+    edges = strong[contains(region, strong).all(axis=1)]
     keys = key_set(edges, likely, copied)
     with step.finish() as conn:
         run.save(conn, "region", region)
@@ -50,20 +46,11 @@ def _links(run: Run, segments: Segments, keys: np.ndarray) -> tuple[np.ndarray, 
     return np.concatenate(strong), key_set(*likely)
 
 
-def _widen(run: Run, segments: Segments, changed: np.ndarray, bound: np.ndarray) -> np.ndarray:
-    """The changed texts, their likely duplicates, and the whole clusters of both."""
+def _widen(run: Run, segments: Segments, changed: np.ndarray) -> np.ndarray:
+    """The changed texts, their likely duplicates, and the model's whole clusters of both."""
     region = key_set(changed, _links(run, segments, changed)[0])
-    fresh = region
-    # It repeats because verdicts chain, and can put the copies of one text in different clusters.
-    while len(fresh):
-        members = clusters.members(segments.conn, clusters.of_texts(segments.conn, segments.collection_id, fresh))
-        mates = key_set(
-            (key for row in members for key in (row.text_key, row.canonical_key)),
-            bound[contains(fresh, bound[:, 0]), 1],
-        )
-        fresh = mates[~contains(region, mates)]
-        region = key_set(region, fresh)
-    return region
+    members = model_flags.around_texts(segments.conn, segments.collection_id, region)
+    return key_set(region, (key for row in members for key in (row.text_key, row.canonical_key)))
 
 
 def _shards(run: Run, keys: np.ndarray, component: np.ndarray) -> list[np.ndarray]:

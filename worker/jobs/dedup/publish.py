@@ -9,10 +9,12 @@ import numpy as np
 import sqlalchemy as sa
 
 from dupwatch.db.ledger import job_data, jobs
-from dupwatch.db.queries import clusters, collections, counts, possibles
+from dupwatch.db.queries import clusters, collections, counts, model_flags, possibles, verdicts
 from dupwatch.db.queries import segments as stored_segments
+from dupwatch.db.records import ModelFlag
 from dupwatch.db.states import JobKind, JobState
-from dupwatch.worker.clusters.flagging import Pair, replace_clusters
+from dupwatch.worker.clusters.flagging import Pair
+from dupwatch.worker.clusters.settling import settle
 from dupwatch.worker.engine.messages import RunCounts
 from dupwatch.worker.engine.step import Step
 from dupwatch.worker.jobs.dedup.cluster import STAGED_PAIRS
@@ -33,8 +35,8 @@ def publish(step: Step) -> None:
 
     with step.finish() as conn:
         collections.lock(conn, collection_id)
-        old = clusters.members(conn, clusters.of_texts(conn, collection_id, region))
-        # What was edited, deleted or judged since the pin stays as it is, for the next run to settle.
+        old = model_flags.around_texts(conn, collection_id, region)
+        # What was edited or deleted since the pin stays as it is, for the next run to settle.
         disturbed = collections.stale_keys(conn, collection_id, after=pin.revision)
         disturbed |= {pair.text_key for pair in likely if pair.canonical_key in disturbed}
         held = _entangled(disturbed, [*old, *flags])
@@ -43,11 +45,15 @@ def publish(step: Step) -> None:
             old = [row for row in old if row.text_key not in held]
             flags = [pair for pair in flags if pair.text_key not in held]
 
-        clusters.adopt_changes(conn, collection_id, step.job.id)
-        newly_flagged = replace_clusters(conn, collection_id, old, flags, pin.version, step.job.id)
+        model_flags.replace(conn, old, (ModelFlag(*pair, step.job.id, pin.version) for pair in flags))
         _replace_possibles(conn, run, region, likely, held)
         _publish_segments(conn, run)
         collections.mark_published(conn, collection_id, pin.revision, pin.version, pin.threshold)
+
+        clusters.adopt_changes(conn, collection_id, step.job.id)
+        touched = {item for rows in (old, flags) for row in rows for item in (row.item_id, row.canonical_id)}
+        touched |= verdicts.judged_items(conn, collection_id, region)
+        before, after, _ = settle(conn, step.settings, collection_id, touched, step.job.id)
 
         recall = job_data.find(conn, step.job.id, "recall")
         totals = counts.totals(conn, collection_id)
@@ -58,7 +64,7 @@ def publish(step: Step) -> None:
             "texts_encoded": int(run.load(conn, "encoded")),
             "texts_scored": len(run.load(conn, "scored")),
             "flagged": totals["flagged"],
-            "newly_flagged": newly_flagged,
+            "newly_flagged": len({flag.item_id for flag in after} - {flag.item_id for flag in before}),
             "candidate_recall": None if recall is None else float(from_bytes(recall)),
         }
         report(conn, step, summary)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dupwatch.models.base import progress
 from dupwatch.worker.engine.step import Step
 from dupwatch.worker.jobs.dedup.run import Run
 from dupwatch.worker.vectors.arrays import key_set, locate, records
@@ -22,7 +23,8 @@ def score(step: Step) -> None:
     live = low >= 0
     pairs, pair_of = np.unique(low[live] << 32 | high[live], return_inverse=True)
     probabilities = np.zeros(lists["neighbours"].shape, np.float16)
-    judged = run.model.score(corpus, pairs >> 32, pairs & 0xFFFFFFFF, run.runtime)
+    with progress.part():
+        judged = run.model.score(corpus, pairs >> 32, pairs & 0xFFFFFFFF, run.runtime)
     probabilities[owners[live], places[live]] = judged[pair_of]
 
     scored = records(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dupwatch.models.base import progress
 from dupwatch.models.search.index import NEIGHBOURS as LIST_LENGTH
 from dupwatch.models.search.index import Index
 from dupwatch.worker.engine.step import Step
@@ -33,10 +34,12 @@ def search(step: Step) -> None:
     run = Run.of(step)
     with step.store.read() as conn:
         shard = run.shard(conn)
+        done, total = 0, max(1, sum(segment.size for segment in vector_segments(run.segments(conn), run.model)))
         sample = run.load(conn, "recall sample") if step.params["shard"] == 0 else key_set()
     queries, approximate, exact = Queries(run, shard), Queries(run, sample), Queries(run, sample)
     for part in _parts(run):
-        queries.search(part.keys, part.searcher)
+        with progress.part(done / total, (done := done + len(part.keys)) / total):
+            queries.search(part.keys, part.searcher)
         if len(sample):
             approximate.search(part.keys, part.searcher)
             exact.search(part.keys, Index(part.vectors, part.scopes))

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from dupwatch.models.base import progress
 from dupwatch.db.queries import items, registry
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.encoders.base import Encoder
@@ -38,15 +39,18 @@ def fit(step: Step) -> None:
         sample = _topped_up(sample, retrain)
 
     if active is None and plan.learns:
-        _register_first(step, sample)
+        with progress.part(0, 0.05):
+            _register_first(step, sample)
     networks = label_free.Networks(_starting_encoder(retrain, in_use), judge=False)
     # A trained scorer has no judge, so only a start that may itself become active gets one.
     if not is_static(plan.encoder) and (plan.changes_encoder or not plan.learns):
         networks = label_free.networks_for(sample, step.settings, networks.encoder)
-    start, _ = label_free.adapted(step, networks.fitted(sample, step.settings))
+    with progress.part(0, 0.05 if plan.learns or is_static(plan.encoder) else 1):
+        start, _ = label_free.adapted(step, networks.fitted(sample, step.settings))
     if is_static(plan.encoder) and not plan.keeps_encoder:
         tuning = (retrain.labels, retrain.split) if plan.learns else None
-        start = with_fast_encoder(start, sample, runtime, tuning)
+        with progress.part(0.05, 1):
+            start = with_fast_encoder(start, sample, runtime, tuning)
     if not plan.learns:
         return _activate_label_free(retrain, start, networks, len(sample))
     if plan.encoder_is_open:
