@@ -112,7 +112,11 @@ def from_random_candidates(driver: Driver, groups: dict, random: np.random.Gener
         one, other = (names[key] for key in keys)
         with driver.store.write() as conn:
             labelling.import_labels(
-                conn, driver.settings, own, labelling.GivenLabels([(one, other, groups[one] == groups[other])], True), REVIEWER
+                conn,
+                driver.settings,
+                own,
+                labelling.GivenLabels([(one, other, groups[one] == groups[other])], True),
+                REVIEWER,
             )
         yield
 

@@ -55,7 +55,10 @@ _LISTED = select(
     labels,
     question1=labels.c.left_text,
     question2=labels.c.right_text,
-    text_hashes=sa.literal("#").concat(sa.cast(labels.c.left_hash, sa.Text)).concat(" ").concat(sa.cast(labels.c.right_hash, sa.Text)),
+    text_hashes=sa.literal("#")
+    .concat(sa.cast(labels.c.left_hash, sa.Text))
+    .concat(" ")
+    .concat(sa.cast(labels.c.right_hash, sa.Text)),
     item1=labels.c.left_item,
     item2=labels.c.right_item,
     origin=sa.cast(labels.c.origin, sa.Text),

@@ -121,7 +121,13 @@ def list_labels(
     say(f"{count(total, 'label')}, of which {duplicates:,} say duplicate.")
     if rows:
         table = [
-            [row.label_id, "same" if row.is_duplicate else "different", row.origin, shorten(row.question1, 40), shorten(row.question2, 40)]
+            [
+                row.label_id,
+                "same" if row.is_duplicate else "different",
+                row.origin,
+                shorten(row.question1, 40),
+                shorten(row.question2, 40),
+            ]
             for row in rows
         ]
         print_table(["label", "says", "origin", "one text", "the other"], table)
@@ -173,4 +179,6 @@ def remove(
         removed = remove_labels(conn, settings, chosen)
     if as_json:
         return print_json({"removed": removed})
-    return say(f"Removed {count(removed, 'label')}. A model that learnt from them stays: see `dupwatch models rollback`.")
+    return say(
+        f"Removed {count(removed, 'label')}. A model that learnt from them stays: see `dupwatch models rollback`."
+    )

@@ -1,18 +1,14 @@
 """The `retrain` command."""
 
-from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Option
 
-from dupwatch.commands.options import Collection, Fields, File, Json, Wait, with_fields
+from dupwatch.commands.labels import app as labels_app  # noqa: F401
+from dupwatch.commands.options import Collection, Json, Wait
 from dupwatch.db.states import JobKind
 from dupwatch.install import existing_collection, open_install, user_name
-from dupwatch.terminal import count, note, print_json, say
-from dupwatch.worker.config.errors import Refused
-from dupwatch.worker.config.options import PAIR_OPTIONS, ReadOptions
+from dupwatch.terminal import print_json, say
 from dupwatch.worker.engine.messages import Outcome, RetrainParams, RetrainResult
 
 if TYPE_CHECKING:

@@ -73,7 +73,11 @@ class Site:
     @contextmanager
     def running(self) -> Iterator[None]:
         self._warm_up()
-        chores = [(self._renew, TICK_SECONDS), (partial(self.dispatcher.attend, TICK_SECONDS), 0), (partial(alert, self.settings, self.store), self.settings.alert_seconds)]
+        chores = [
+            (self._renew, TICK_SECONDS),
+            (partial(self.dispatcher.attend, TICK_SECONDS), 0),
+            (partial(alert, self.settings, self.store), self.settings.alert_seconds),
+        ]
         threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in chores]
         for thread in threads:
             thread.start()

@@ -19,7 +19,8 @@ def read_labels(stream: PairStream, complete: bool, name: str) -> tuple[GivenLab
         rejected += batch.rejected.select(["line", "cause"]).to_pylist()
         for line, one, other, same in zip(*(column.to_pylist() for column in batch.items.columns), strict=True):
             is_complete, hashes = exported.get(line, (False, ""))
-            pairs.append((_unguarded(one, hashes), _unguarded(other, hashes), same))
+            one_hash, _, other_hash = hashes.lstrip("#").partition(" ")
+            pairs.append((_unguarded(one, one_hash), _unguarded(other, other_hash), same))
             if complete or is_complete:
                 covering.add(pairs[-1])
     return GivenLabels(pairs, stream.kind == "ids", covering, stream.directed, name), rejected
@@ -37,5 +38,5 @@ def _export_columns(stream: PairStream) -> dict[int, tuple[bool, str]]:
     }
 
 
-def _unguarded(text: str, hashes: str) -> str:
-    return text[1:] if text.startswith("'") and str(text_hash(text[1:])) in hashes.lstrip("#").split() else text
+def _unguarded(text: str, own_hash: str) -> str:
+    return text[1:] if text.startswith("'") and str(text_hash(text[1:])) == own_hash else text

@@ -72,7 +72,10 @@ def label_items(draft: Draft, pairs: Iterable[tuple[Item, Item, bool]], origin: 
 def _label_texts(draft: Draft, file: GivenLabels) -> Tally:
     """A pair also binds if both of its texts are stored items of one scope."""
     tally, hash_of = Tally(), cache(text_hash)
-    given = [NewLabel(hash_of(one), hash_of(other), None, None, one, other, same, (one, other, same) in file.complete) for one, other, same in file.pairs]
+    given = [
+        NewLabel(hash_of(one), hash_of(other), None, None, one, other, same, (one, other, same) in file.complete)
+        for one, other, same in file.pairs
+    ]
     standing = _store(draft, _vote(given, [label[:2] for label in given], tally), Origin.IMPORT, tally)
     bound = _items_with_texts(draft.conn, draft.collection_id, standing)
     draft.judge(bound)
@@ -97,7 +100,9 @@ def _label_ids(draft: Draft, file: GivenLabels) -> Tally:
     draft.judge(bound)
     tally.bound = len(bound)
     if file.directed:
-        links = {(stored[one].id, stored[other].id) for one, other, same in pairs if same and {one, other} <= stored.keys()}
+        links = {
+            (stored[one].id, stored[other].id) for one, other, same in pairs if same and {one, other} <= stored.keys()
+        }
         kept = _kept(links) & {item for *pair, same in bound if same for item in pair}
         # Only once, so that tomorrow's history does not overrule a reviewer's later choice.
         draft.choose(sorted(kept - verdicts.chosen(draft.conn, kept).keys(), reverse=True))
@@ -105,7 +110,7 @@ def _label_ids(draft: Draft, file: GivenLabels) -> Tally:
 
 
 def _kept(links: set[tuple[int, int]]) -> set[int]:
-    """The items that others were closed for, and that were not closed themselves. A link given both ways says nothing."""
+    """Those that others were closed for, and that stayed open themselves. A link given both ways says nothing."""
     one_way = [(closed, kept) for closed, kept in links if (kept, closed) not in links]
     return {kept for _, kept in one_way} - {closed for closed, _ in one_way}
 
@@ -214,7 +219,9 @@ def _store(draft: Draft, given: list[NewLabel], origin: Origin, tally: Tally) ->
         elif old is None:
             tally.added += 1
             fresh[pair] = label
-        elif old.is_duplicate != label.is_duplicate or (label.complete and not old.complete and old.origin not in REVIEWED):
+        elif old.is_duplicate != label.is_duplicate or (
+            label.complete and not old.complete and old.origin not in REVIEWED
+        ):
             tally.changed += 1
             fresh[pair] = label
         else:

@@ -28,7 +28,9 @@ def remove_labels(conn: sa.Connection, settings: Settings, chosen: Choice) -> in
     pairs = {(row.left_hash, row.right_hash) for row in doomed}
     judged = verdicts.judged_items(conn, collection_id, None)
     hash_of = {item: hash_of_key(key, scope) for item, key, scope in items.scan(conn, collection_id) if item in judged}
-    lifted = [row[:2] for row in verdicts.of_items(conn, judged) if (hash_of[row.item_id], hash_of[row.other_id]) in pairs]
+    lifted = [
+        row[:2] for row in verdicts.of_items(conn, judged) if (hash_of[row.item_id], hash_of[row.other_id]) in pairs
+    ]
     labels.remove(conn, [row.id for row in doomed])
     verdicts.remove(conn, lifted)
     settle(conn, settings, collection_id, {item for pair in lifted for item in pair})

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from dupwatch.models.base import progress
 from dupwatch.db.queries import collections, items, registry
 from dupwatch.db.records import ModelVersion
+from dupwatch.models.base import progress
 from dupwatch.models.base.runtime import EncoderUnavailable
 from dupwatch.models.clustering import pipeline
 from dupwatch.models.encoders.base import Encoder

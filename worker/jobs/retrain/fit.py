@@ -5,8 +5,8 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from dupwatch.models.base import progress
 from dupwatch.db.queries import items, registry
+from dupwatch.models.base import progress
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.encoders.base import Encoder
 from dupwatch.models.encoders.bert import DISTANCES
