@@ -94,8 +94,9 @@ ABOUT_AN_ITEM = HELP_DESK | _names(
     " owner by email phone address status state type kind category categories topic topics subject chapter section"
     " unit course exam quiz test grade level difficulty points marks score count tag tags label labels keywords"
     " component components version versions watchers sprint project team group channel language lang source"
-    " reference references url link split answer answers reply replies response responses solution comment comments note"
-    " notes explanation exp rationale feedback hint support objective skill standard attachment attachments"
+    " reference references url link split answer answers reply replies response responses solution comment"
+    " comments note notes explanation exp rationale feedback hint support objective skill standard"
+    " attachment attachments"
 )
 
 TEXT_PAIRS = [

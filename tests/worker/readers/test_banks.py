@@ -112,7 +112,7 @@ def test_pictures_of_one_name_tell_questions_apart(read):
     "row",
     [
         "<item id='{}'><question>Why?</question><options><o>a</o><o>b</o></options></item>",
-        "<x:item xmlns:x='urn:x'><x:id>{}</x:id><x:stem>Why<b>?</b></x:stem><option>a</option><option>b</option></x:item>",
+        "<x:q xmlns:x='urn:x'><id>{}</id><x:stem>Why<b>?</b></x:stem><option>a</option><option>b</option></x:q>",
         "<row><field name='id'>{}</field><field name='title'>Why?</field><field name='body'>a\nb</field></row>",
     ],
 )
