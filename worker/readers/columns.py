@@ -143,7 +143,10 @@ def _worded_columns(header: Header) -> list[int]:
     first = next(phrases, 0 if len(header.names) == 1 else None)
     if first is None:
         raise header.refusal("no column plainly holds the text", "Give its number, as in --text-column 1")
-    return header.take([first, *(at for at in header.free if at > first and holds_text(at))])
+    rest = [at for at in header.free if at > first and holds_text(at)]
+    numeric = [at for at in rest if mostly([re.fullmatch(r"[\d.]+", str(cell)) for cell in header.sample(at)])]
+    # Several columns of numbers are options. One is an id, a score or a key.
+    return header.take([first, *(at for at in rest if [at] != numeric)])
 
 
 def _may_be_id(header: Header, index: int) -> bool:

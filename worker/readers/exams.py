@@ -1,10 +1,12 @@
 """Exam items, whose stem alone does not tell them apart: their options, their passage, and what else may."""
 
+import ast
 import json
 import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from string import ascii_uppercase
 from typing import Any
 
@@ -36,7 +38,8 @@ def with_passage_and_options(header: Header, texts: list[int]) -> tuple[list[int
     choices = header.matching(usual.PLAIN_OPTION)
     if not choices and len(header.among(set("abc"))) == 3:
         choices = header.among(set("abcdef"))
-    others = _other_options(header) if not choices and (asks or header.matching(usual.ANSWER_KEY)) else []
+    may_have_options = header.matching(usual.ANSWER_KEY) or (asks and not _is_help_desk(header))
+    others = _other_options(header) if may_have_options and not choices else []
     is_exam = choices or others or any(plain(header.names[at]) in usual.QUESTIONS for at in texts)
     passages = header.among(usual.PASSAGES) if is_exam else []
     header.take(choices + others + passages)
@@ -78,7 +81,7 @@ def _are_choices(header: Header, column: int) -> bool:
     marked = any(re.search(r"(correct|fraction)\w*['\"]:", str(cell), re.IGNORECASE) for cell in cells)
     if marked or _has_key(header):
         return mostly([count > 1 for count in counts])
-    return len(set(counts)) == 1 and counts[0] > 2 and not _is_help_desk(header)
+    return len(set(counts)) == 1 and counts[0] > 2
 
 
 def holds_letters(header: Header, column: int) -> bool:
@@ -114,11 +117,8 @@ def lettered(cells: Iterable[Any]) -> str:
 
 
 def _entries(cell: Any, nested: bool = False) -> list[str]:
-    if isinstance(cell, str) and cell.startswith(('["', "[{", '{"')) and not nested:
-        try:
-            cell = json.loads(cell)
-        except ValueError, RecursionError:
-            return [as_text(cell)]
+    if isinstance(cell, str) and cell.startswith(('["', "['", "[{", '{"', "{'")) and not nested:
+        cell = _decoded(as_text(cell))
     if isinstance(cell, dict):
         by_name = {plain(str(key)): value for key, value in cell.items()}
         key = next((key for end in _TEXT_KEYS for key in by_name if key.endswith(end)), None)
@@ -126,6 +126,14 @@ def _entries(cell: Any, nested: bool = False) -> list[str]:
     if isinstance(cell, list | tuple) and not nested:
         return [text for entry in cell for text in _entries(entry, nested=True)]
     return [as_text(cell)]
+
+
+def _decoded(text: str) -> Any:
+    """In a CSV file a list is JSON, or Python if pandas wrote it."""
+    for decode in json.loads, ast.literal_eval:
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return decode(text)
+    return text
 
 
 def text_options(names: Iterable[str]) -> str:
@@ -146,11 +154,10 @@ class StemGuard:
         names = set(map(plain, self._read))
         unknown = [at for at in header.unknown() if not usual.ANSWER_KEY.fullmatch(header.free[at])]
         unknown += header.among({"answers"})
-        if unknown and (has_options or not _is_help_desk(header)):
-            is_exam = has_options or _has_key(header)
-            if is_exam or names & (usual.QUESTIONS | {"text"}):
-                self._telling = _telling(header, unknown, is_exam, has_options)
-                self.columns = self._telling if has_options else sorted({*unknown, *self._telling})
+        is_exam = has_options or (bool(unknown) and _has_key(header))
+        if unknown and (is_exam or (names & (usual.QUESTIONS | {"text"}) and not _is_help_desk(header))):
+            self._telling = _telling(header, unknown, is_exam, has_options)
+            self.columns = self._telling if has_options else unknown
         self._names = [header.names[column] for column in self.columns]
 
     def check(self, seen: dict[int, tuple[int, ...]], line: int, scope: str, text: str, cells: Sequence[Any]) -> None:

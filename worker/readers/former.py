@@ -60,9 +60,11 @@ def _whole(reading: Reading) -> Reading:
 
 
 def _is_improved(then: Reading, now: Reading, stream: ItemStream) -> bool:
-    """A user who names other columns in place of the old ones is editing the items."""
-    dropped = {*then["title"], *then["body"]} - {*now["title"], *now["body"]}
-    return not dropped or (not stream.options.text_columns and _FIRST_TEXTS.issuperset(map(plain, dropped)))
+    """It is an edit if a user names other columns in place of the old ones, or if the input has gained a usual one."""
+    old, new, usually = ({*it["title"], *it["body"]} for it in (then, now, _first_choice(stream.table.names, now)))
+    if old < new <= usually and then["id"] == now["id"]:
+        return False
+    return old <= new or (not stream.options.text_columns and _FIRST_TEXTS.issuperset(map(plain, old - new)))
 
 
 def _first_choice(names: Sequence[str], now: Reading) -> Reading:

@@ -128,7 +128,8 @@ class ItemStream:
                     item_id = within_key_limit(prefix + key) if prefix and key else key or None
                 title = as_text(cells[0])
                 body = body_of(cells[1:text_count], cells[text_count:ids_at]) if ids_at > 1 else None
-                if is_blank(title) and not body:
+                # Options alone, such as True and False, would match those of any other row that lacks its stem.
+                if is_blank(title) and (not body or (chosen.options and is_empty_row(cells[:text_count]))):
                     if item_id or not is_empty_row(cells[:width]) or (self.left_out and other_cells.are_filled(line)):
                         raise Blank(BLANK_TEXT)
                     continue

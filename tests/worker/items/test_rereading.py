@@ -107,6 +107,13 @@ def test_a_row_that_was_also_edited_is_an_edit(load, driver):
     assert (result["updated"], result["reread"], len(verdicts(driver))) == (4, 3, 2)
 
 
+def test_a_body_that_an_item_gains_is_an_edit(load, driver):
+    load("id,title\n1,Login fails\n2,No sound\n")
+    judge(driver, ("1", "2", False))
+    assert "reread" not in load("id,title,body\n1,Login fails,Since Monday.\n2,No sound,\n")
+    assert not verdicts(driver)
+
+
 def test_the_days_new_tickets_replace_no_older_ones(load, driver):
     load(FRENCH + "Export vide,AB-5,Le PDF est blanc.\nSon absent,AB-6,Rien ne sort.\n", **BODY)
     assert load("Résumé,Clé de ticket,Description\nPage blanche,AB-9,Voir la capture.\n")["added"] == 1

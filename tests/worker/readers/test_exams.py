@@ -32,6 +32,7 @@ LAYOUTS = {
     "list": lambda o: {"answers": o, "correct": 1},
     "list with no key": lambda o: {"answers": o},
     "list in a text": lambda o: {"answers": json.dumps(o), "answer": "A"},
+    "list from pandas": lambda o: {"answers": repr(o)},
     "objects": lambda o: {"answers": [{"id": n, "text": text, "isCorrect": not n} for n, text in enumerate(o)]},
     "by letter": lambda o: {"options": dict(zip("ABCD", o, strict=True))},
     "two lists": lambda o: {"choices": {"text": o, "label": list("ABCD")}},
@@ -54,6 +55,11 @@ def test_options_tell_items_apart_and_their_order_does_not(layout, read):
 def test_a_passage_is_part_of_its_question(name, read):
     found = read(f"{name},question,answer\nBees dance.,Who dances?,Bees\n")
     assert (found.items[0]["body"], found.stream.left_out) == ("Bees dance.", ["answer"])
+
+
+def test_options_with_no_stem_are_rejected(read):
+    found = read("question,opa,opb\n,True,False\nMoss flowers.,True,False\n")
+    assert (len(found.items), [row["cause"] for row in found.rejected]) == (1, ["blank text"])
 
 
 def test_an_answer_key_is_no_id(read):
@@ -87,6 +93,7 @@ def test_equal_stems_that_differ_in_an_unknown_column_are_refused(layout, stem, 
         lambda o: {"reporter": o[0], "resolution": o[1], "what we said": f"We told them about {o[1]} again."},
         lambda o: {"answer": o[0], "city": o[1], "tags": o},
         lambda o: {"agent": o[1], "field1": o[0], "field2": o[1], "field3": o[2]},
+        lambda o: {"agent": o[1], "answer1": o[0], "answer2": o[1]},
         lambda o: {"answers": o[: len(o[1]) - 2]},
         lambda o: {"answers": {"text": o, "answer_start": [1, 2, 3, 4]}},
         lambda o: {

@@ -188,7 +188,7 @@ def test_a_body_is_not_read_alone_beside_a_likely_title(title, read):
 
 @pytest.mark.parametrize("word", ["object", "subject"])
 def test_a_file_with_no_header(word, read):
-    content = f"Which part does the action?,{word},verb,A\nWhat is the capital of Peru?,Lima,Quito,A\n"
+    content = f"Which part does the action?,{word},verb,A,7\nWhat is the capital of Peru?,Lima,Quito,A,8\n"
     with pytest.raises(Refused, match="--no-header"):
         read(content)
     assert [item["body"] for item in read(content, no_header=True).items] == [f"{word}\nverb", "Lima\nQuito"]
