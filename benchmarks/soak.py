@@ -69,7 +69,7 @@ class Soak:
                     if night == 2:
                         self._disturb(users, users.send_broken_snapshot, is_refused=True)
                     self._disturb(users, users.send_snapshot)
-                    if night == 3:
+                    if night % 2:
                         self._disturb(users, users.retrain)
                 # What was done during the last run is left for the next.
                 self._disturb(users, lambda: users.driver.submit("dedup"))

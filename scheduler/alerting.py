@@ -7,12 +7,13 @@ from dupwatch.db.store import Store
 from dupwatch.scheduler.health import problems
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.interruptions import mark_interrupted
-from dupwatch.worker.service.periodic import repeat
 from dupwatch.worker.service.webhook import announce, post_problem
 
 
 def keep_alerting(settings: Settings, store: Store) -> None:
     """For a service. It first gives those that were started with it time to come up."""
+    from dupwatch.worker.service.periodic import repeat  # It loads Celery, which `status` does without.
+
     seconds = settings.alert_seconds
     repeat("alerting", lambda: alert(settings, store), seconds, delay=seconds)
 

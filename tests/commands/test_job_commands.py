@@ -8,14 +8,13 @@ import pytest
 from typer.testing import CliRunner
 
 from dupwatch.cli import app
-from dupwatch.db.queries import items
-from dupwatch.worker.clusters import verdicts
 from dupwatch.worker.config.errors import Failed, Refused
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.submit import submit
 from tests.support.driving import Driver, example_items
 from tests.support.fleet import Fleet
 from tests.support.published import published
+from tests.support.tickets import label
 
 pytestmark = pytest.mark.usefixtures("toy_jobs")
 
@@ -40,10 +39,7 @@ def test_a_fresh_install_is_healthy_and_loads_nothing_heavy():
 def test_status_counts_what_the_views_show(store, settings):
     Driver(store, settings).run(example_items())
     before = published(store)
-    with store.write() as conn:
-        for view in ("flagged", "possible"):
-            left, right = (row.id for row in items.by_external_ids(conn, 1, before[view][0][:2]))
-            verdicts.bind(conn, 1, [(left, right, False)])
+    label(Driver(store, settings), [(*before[view][0][:2], False) for view in ("flagged", "possible")], by_id=True)
     Driver(store, settings).ingest({before["flagged"][-1][0]: "An edit ends a flag, but keeps its row."})
     after = published(store)
     [summary] = report("status")["collections"]

@@ -18,6 +18,7 @@ from dupwatch.db.ledger import jobs, steps
 from dupwatch.db.records import StepRow
 from dupwatch.db.states import JobState, StepState
 from dupwatch.db.store import Store, now
+from dupwatch.models.base import progress
 from dupwatch.worker.config.errors import Failed, Refused
 from dupwatch.worker.config.logs import log
 from dupwatch.worker.config.settings import Settings
@@ -60,7 +61,7 @@ class Runner:
                     f"{step.row.kind} was started {self.settings.max_attempts} times, and each time its"
                     " process died, hung or lost the database. Is it short of memory, or the database of disk?"
                 )
-            with self._heartbeat(step):
+            with self._heartbeat(step), progress.reported_to(step.advance):
                 pkgutil.resolve_name(STEPS[step.row.kind].function)(step)
             log.info("step done", extra=ids | {"seconds": round(time.monotonic() - started, 3)})
         except ClaimLost:

@@ -44,6 +44,10 @@ class Step:
         if self.lost:
             raise ClaimLost
 
+    def advance(self, fraction: float) -> None:
+        """Like `progress`, for estimates: they never go back, and never say that all is done."""
+        self.fraction_done = max(self.fraction_done, min(fraction, 0.99))
+
     @contextmanager
     def checkpoint(self) -> Iterator[sa.Connection]:
         """A transaction that commits only while the step is ours."""
