@@ -150,7 +150,6 @@ class Loader:
                     "body": row.body,
                     "text_key": key,
                     "created_at": row.created_at or item.created_at,
-                    "chosen": item.chosen and key == item.text_key,
                     "revision": revision,
                 }
             )

@@ -10,9 +10,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from dupwatch.db.queries import collections, items, labels, rereading, verdicts
-from dupwatch.db.records import Item
-from dupwatch.worker.clusters.repair import erase_unused_vectors, withdraw
+from dupwatch.db.queries import collections, items, labels, model_flags, possibles, rereading, verdicts
+from dupwatch.db.records import Item, Verdict
+from dupwatch.worker.clusters.repair import erase_unused_vectors
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.items.deleting import remove_items
 from dupwatch.worker.items.loading import Incoming
@@ -20,6 +20,7 @@ from dupwatch.worker.items.sources import FEWEST_REPEATS, InputSource
 from dupwatch.worker.vectors.keys import hash_of_item, join_text, text_key
 
 _MADE_ID = re.compile(r"[0-9a-f]{16}(?:-(\d+))?")
+_SIDES = ("left", "right")
 
 
 class Rereading:
@@ -84,27 +85,24 @@ class Rereading:
         return made
 
     def _rewrite(self, found: dict[str, Item]) -> None:
+        """Unlike an edit, it leaves verdicts, choices and clusters in place. The next run looks at them all again."""
         conn, collection_id = self.conn, self.collection_id
         rows = {found[row.id].id: row for row in self.source.rows() if row.id in found}
         keys = {item_id: text_key(row.scope, row.text) for item_id, row in rows.items()}
-        rewritten = [item for item in found.values() if item.text_key != keys[item.id]]
-        judged = {
-            (min(row.item_id, row.other_id), max(row.item_id, row.other_id)): row.is_duplicate
-            for row in verdicts.of_items(conn, [item.id for item in rewritten])
-        }
-        others = items.rows_by_id(conn, collection_id, {item for pair in judged for item in pair})
-        # First, or they would be handed down to items that only shared a stem.
-        verdicts.remove(conn, judged)
-        withdraw(conn, self.settings, collection_id, rewritten)
-        revision = collections.note_change(
-            conn, collection_id, {item.text_key for item in (*rewritten, *others.values())}
-        )
+        rewritten = {item.id: item for item in found.values() if item.text_key != keys[item.id]}
+        judged = {(min(row[:2]), max(row[:2])): row for row in verdicts.of_items(conn, rewritten)}
+        before = items.rows_by_id(conn, collection_id, {item for pair in judged for item in pair}) | rewritten
+        stale = {item.text_key for item in (*found.values(), *before.values())}
+        stale.update(key for row in model_flags.around(conn, rows) for key in (row.text_key, row.canonical_key))
+        stale.update(possibles.texts_pointing_at(conn, list(rewritten)))
+        revision = collections.note_change(conn, collection_id, stale)
+        labels.remember_items(conn, collection_id, {(hash_of_item(it), it.external_id) for it in rewritten.values()})
         items.update(conn, [self._change(item, rows[item.id], keys[item.id], revision) for item in found.values()])
-        verdicts.add(conn, collection_id, judged)
-        erase_unused_vectors(conn, self.settings, collection_id, {item.text_key for item in rewritten})
+        erase_unused_vectors(conn, self.settings, collection_id, {item.text_key for item in rewritten.values()})
         renamed = {item.external_id: new_id for new_id, item in found.items() if item.external_id != new_id}
         rereading.rename_items(conn, collection_id, renamed)
-        _relabel(conn, collection_id, others | {item.id: item for item in rewritten}, judged)
+        rereading.rekey_reviews(conn, collection_id, {key: it.text_key ^ keys[key] for key, it in rewritten.items()})
+        _relabel(conn, collection_id, before, judged)
 
     def _change(self, item: Item, row: Incoming, key: int, revision: int) -> dict[str, Any]:
         return {
@@ -120,7 +118,7 @@ class Rereading:
 
 
 def _relabel(
-    conn: sa.Connection, collection_id: int, before: dict[int, Item], judged: dict[tuple[int, int], bool]
+    conn: sa.Connection, collection_id: int, before: dict[int, Item], judged: dict[tuple[int, int], Verdict]
 ) -> None:
     """A label on items follows them to their new texts. One on texts alone stays true of those texts.
 
@@ -132,21 +130,23 @@ def _relabel(
     on_items = [row for row in rereading.whole_labels(conn, [row.id for row in touched]) if row["left_item"]]
     on_pair = {(row["left_hash"], row["right_hash"]): row for row in on_items}
     new = []
-    for pair, same in judged.items():
+    for pair, verdict in judged.items():
         one, other = sorted(pair, key=lambda key: hash_of_item(before[key]))
         row = on_pair.get((hash_of_item(before[one]), hash_of_item(before[other])))
-        if row and {row["left_item"], row["right_item"]} != {after[one].external_id, after[other].external_id}:
-            new.append(_on_items(row | {"is_duplicate": same}, after[one], after[other]))
+        if (
+            row
+            and not verdict.removed
+            and {row["left_item"], row["right_item"]} != {after[one].external_id, after[other].external_id}
+        ):
+            own = {"is_duplicate": verdict.is_duplicate, "action_id": verdict.action_id}
+            new.append(_on_items(row | own, after[one], after[other]))
     for row in on_items:
         new.append(_on_items(row, *(became.get((row[f"{side}_item"], row[f"{side}_hash"])) for side in _SIDES)))
     moved = {(row["left_hash"], row["right_hash"]): row for row in new}
     staying = {pair for pair, row in on_pair.items() if moved.get(pair) == row}
-    labels.remove(conn, [row["id"] for pair, row in on_pair.items() if pair not in staying])
+    rereading.remove_labels(conn, [row["id"] for pair, row in on_pair.items() if pair not in staying])
     present = {(row.left_hash, row.right_hash) for row in labels.starting_with(conn, collection_id, dict(moved.keys()))}
     rereading.add_labels(conn, [row for pair, row in moved.items() if pair not in present])
-
-
-_SIDES = ("left", "right")
 
 
 def _on_items(label: dict[str, Any], *both: Item | None) -> dict[str, Any]:

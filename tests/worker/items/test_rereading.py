@@ -2,11 +2,12 @@
 
 import pytest
 
-from dupwatch.db.queries import collections, sources
+from dupwatch.db.queries import collections, items, sources
 from dupwatch.db.schema.inputs import readings
-from dupwatch.db.states import Origin
+from dupwatch.db.states import ActionKind, Origin
 from dupwatch.worker.config.options import LoadOptions, ReadOptions
 from dupwatch.worker.items.staging import submit_ingest
+from dupwatch.worker.labels.actions import acting
 from dupwatch.worker.labels.labelling import label_items
 from dupwatch.worker.readers.former import FIRST_RELEASE
 from dupwatch.worker.readers.items import read_items
@@ -47,9 +48,13 @@ def load(driver, saved):
 
 
 def judge(driver, *pairs):
-    for pair in pairs:
+    for *ids, same in pairs:
         with driver.store.write() as conn:
-            label_items(conn, collections.find(conn, "default").id, [pair], Origin.IMPORT, "test")
+            collection = collections.find(conn, "default").id
+            one, other = items.by_external_ids(conn, collection, ids)
+            with acting(conn, driver.settings, collection, ActionKind.IMPORT, "test") as draft:
+                label_items(draft, [(one, other, same)], Origin.IMPORT)
+                draft.judge([(one.id, other.id, same)])
 
 
 def verdicts(driver):
@@ -90,6 +95,17 @@ def test_items_and_verdicts_survive_a_better_reading(content, name, tonight, for
     assert all((texts[row[0]], texts[row[1]]) == row[2:4] for row in labels)
     assert load(content, tonight)["unchanged"] == 4
     assert verdicts(driver) == before
+
+
+def test_the_next_run_drops_the_wrong_flags_and_keeps_the_cluster(load, driver):
+    load(BANK, **STEM)
+    driver.dedup()
+    ((cluster, members),) = driver.clusters().items()
+    assert members == {"1", "2", "3"}
+    load(BANK)
+    driver.dedup()
+    assert driver.clusters() == {cluster: {"1", "3"}}
+    assert driver.view("flagged_duplicates")[0].reason == "same question and options"
 
 
 def test_a_store_that_forgot_its_jobs_is_taken_to_have_the_first_releases_columns(load, driver):
