@@ -86,7 +86,8 @@ def _usual_texts(header: Header) -> list[int]:
         worded = (at for at in header.among(others) if not mostly([str(cell).isdigit() for cell in header.sample(at)]))
         return header.among(first) or list(worded)
 
-    texts, bodies = group(usual.TEXTS, usual.OTHER_TEXTS), group(usual.BODIES, usual.OTHER_BODIES)
+    is_ticket = header.among(usual.TITLES) and header.among(usual.BODIES)
+    texts, bodies = group(usual.TEXTS, () if is_ticket else usual.OTHER_TEXTS), group(usual.BODIES, usual.OTHER_BODIES)
     # Beside a question, a subject is "Biology", not a title.
     asks = any(header.free[at] in usual.QUESTIONS | {"sentence"} for at in texts)
     barred = usual.SUBJECTS if asks else frozenset()

@@ -40,7 +40,8 @@ def with_passage_and_options(header: Header, texts: list[int]) -> tuple[list[int
         choices = header.among(set("abcdef"))
     may_have_options = header.matching(usual.ANSWER_KEY) or (asks and not _is_help_desk(header))
     others = _other_options(header) if may_have_options and not choices else []
-    is_exam = choices or others or any(plain(header.names[at]) in usual.QUESTIONS for at in texts)
+    has_question = any(plain(header.names[at]) in usual.QUESTIONS for at in texts)
+    is_exam = choices or others or (has_question and not _is_help_desk(header))
     passages = header.among(usual.PASSAGES) if is_exam else []
     header.take(choices + others + passages)
     # Plain options need no letters, and stores hold them without.

@@ -1,5 +1,9 @@
 """A file that is read better than it was doubles no item and loses no verdict."""
 
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from dupwatch.db.queries import collections, items, sources
@@ -155,3 +159,18 @@ def test_a_blank_row_does_not_hold_up_a_snapshot(load, driver, saved):
     stream = read_items(saved("topic,question\na,Why?\na,How?\nb,\n", "bank.csv"), ReadOptions())
     result = driver.finish(submit_ingest(driver.store, "default", stream, "test", LoadOptions(snapshot=True)))
     assert (result["rejected"], result["deleted"]) == (1, 1)
+
+
+def test_quotes_that_were_left_escaped(load, driver):
+    content = 'text\tscope\n"Say \\"hi\\" now"\ta\n"Is \\"Save\\" grey"\ta\nWhy?\ta\n'
+    load(content, quoting="standard")
+    result = load(content)
+    assert (result["added"], result["reread"]) == (0, 2)
+    assert driver.sql("SELECT title FROM items ORDER BY id")[0] == ('Say "hi" now',)
+
+
+def test_binary_ids_that_were_read_as_text(load, driver):
+    load("id,text\n\1\2,Why?\n", "bank.csv")
+    pq.write_table(pa.table({"id": [b"\1\2"], "text": ["Why?"]}), "bank.parquet")
+    load(Path("bank.parquet").read_bytes(), "bank.parquet")
+    assert driver.sql("SELECT external_id FROM items") == [(r"\x0102",)]

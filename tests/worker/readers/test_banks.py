@@ -156,7 +156,7 @@ def test_entities_are_neither_expanded_nor_fetched(definition, read, saved):
         ("a.csv", "%PDF-1.7\n", "PDF"),
         ("a.db", b"SQLite format 3\0", "SQLite.*--query"),
         ("a.yaml", "- question: Why?\n  answer: So\n", "YAML"),
-        ("a.md", "# Questions\n\nWhy?\n", "Markdown.*--format txt"),
+        ("a.md", "# Questions\n\nWhy?\n", "Markdown.*--format"),
         ("a.docbook", "Why?\nHow?\n", r"\.docbook"),
     ],
     ids=lambda value: value[:16] if isinstance(value, str) else "",

@@ -93,7 +93,7 @@ def test_equal_stems_that_differ_in_an_unknown_column_are_refused(layout, stem, 
         lambda o: {"reporter": o[0], "resolution": o[1], "what we said": f"We told them about {o[1]} again."},
         lambda o: {"answer": o[0], "city": o[1], "tags": o},
         lambda o: {"agent": o[1], "field1": o[0], "field2": o[1], "field3": o[2]},
-        lambda o: {"agent": o[1], "answer1": o[0], "answer2": o[1]},
+        lambda o: {"agent": o[1], "answer1": o[0], "answer2": o[1], "article": o[2]},
         lambda o: {"answers": o[: len(o[1]) - 2]},
         lambda o: {"answers": {"text": o, "answer_start": [1, 2, 3, 4]}},
         lambda o: {

@@ -178,6 +178,9 @@ def test_folder_of_parts(tmp_path, drain):
     items = drain(read_items(str(tmp_path), ReadOptions())).items
     assert [(row["line"], row["id"], row["scope"]) for row in items] == [(1, "0", "007"), (2, "1", ""), (3, "2", "a/b")]
     assert items[0]["created_at"] == datetime(2024, 1, 1, 12)
+    (tmp_path / "README").write_text("These are the parts.")
+    with pytest.raises(Refused, match="README is .*not Parquet"):
+        read_items(str(tmp_path), ReadOptions())
     (tmp_path / "_temporary").mkdir()
     with pytest.raises(Refused, match="not finished"):
         read_items(str(tmp_path), ReadOptions())

@@ -170,6 +170,7 @@ def test_a_likely_date_column_that_cannot_be_read_is_left_out(read):
     [
         ("Questions,Answers\nWhy?,So.", ["Questions"]),
         ("Subject,Questions\nBiology,Why?", ["Questions"]),
+        ("Summary,Description,Questions\nIt fails,See below,None yet", ["Summary", "Description"]),
         ("title,questions\nFirst quiz,12", ["title"]),
         ("Ticket Title,Description\nIt fails,See below", ["Ticket Title", "Description"]),
         ("Name,Status,Resolution,Message\nAnn Lee,In progress,Sent a new link,It fails", ["Message"]),

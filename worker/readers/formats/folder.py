@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.readers.table import Row, Table, Unreadable
 
+PARQUET = (".parquet", ".parq", ".pq", "")
 SPARK_NULL = "__HIVE_DEFAULT_PARTITION__"
 # Only their logs say which of their files, and which rows in those, are current.
 TABLE_MARKS = {
@@ -18,8 +19,13 @@ TABLE_MARKS = {
 }
 
 
-def folder_table(folder: Path, open_part: Callable[[Path], Table]) -> Table:
-    parts = [(open_part(path), partition) for path, partition in _parts(folder).items()]
+def folder_table(folder: Path, open_text: Callable[[Path], Table]) -> Table:
+    from dupwatch.worker.readers.formats.parquet import parquet_table
+
+    parts = [
+        ((parquet_table if path.suffix.lower() in PARQUET else open_text)(path), partition)
+        for path, partition in _parts(folder).items()
+    ]
     names = list(dict.fromkeys(name for part, partition in parts for name in (*part.names, *partition)))
 
     def rows(columns: Sequence[int]) -> Iterator[Row]:
@@ -47,7 +53,7 @@ def _parts(folder: Path) -> dict[Path, dict[str, str | None]]:
         if path.is_file() and not any(step.startswith(("_", ".")) and "=" not in step for step in steps):
             pairs = (step.split("=", 1) for step in steps[:-1] if "=" in step)
             partition = {unquote(key): None if value == SPARK_NULL else unquote(value) for key, value in pairs}
-            if path.suffix.lower() in (".parquet", ".parq", ".pq", ""):
+            if path.suffix.lower() in PARQUET:
                 parquet[path] = partition
             elif path.name.startswith("part-") and path.stat().st_size:
                 text[path] = partition

@@ -44,7 +44,7 @@ def refuse_by_start(text: str) -> None:
 
 def unknown_extension(extension: str) -> Refused:
     name = _EXTENSIONS.get(extension, extension[1:].upper())
-    return _unknown(f"{name} ({extension})", " If each line is an item, give --format txt.")
+    return _unknown(f"{name} ({extension})", " If it is CSV, or each line is an item, give --format csv or txt.")
 
 
 def _unknown(name: str, advice: str) -> Refused:
