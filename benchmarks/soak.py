@@ -23,9 +23,11 @@ from typing import Any
 from benchmarks.soaking import checks, disk
 from benchmarks.soaking.users import OUTAGE, Users
 from dupwatch.db.states import UNFINISHED, JobState
+from dupwatch.install import existing_collection
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.catalogue import STEPS
 from dupwatch.worker.engine.submit import retry
+from dupwatch.worker.items.dropping import drop_collection
 from dupwatch.worker.service.waking import wake
 from tests.support.driving import Driver
 from tests.support.fleet import Fleet
@@ -78,6 +80,10 @@ class Soak:
                 if len(self.struck) >= self.budget:
                     break
         self.done += users.done
+        with self.fleet.store.read() as conn:
+            collection = existing_collection(conn, name)
+        self._await_webhook()
+        drop_collection(self.fleet.store, self.fleet.settings, collection)
 
     def _compared(self, driver: Driver) -> list[str]:
         """The workers, whose cache is damaged, must take none of its steps."""
@@ -123,6 +129,7 @@ class Soak:
         self._disarm()
 
     def _reached(self) -> tuple[str, int] | bool:
+        assert sum(worker.poll() is None for worker in self.fleet.processes) == 2, "a worker has ended by itself"
         marked = {mark.name.rpartition("@")[0] for mark in (self.fleet.folder / "hold").glob("*.*@*")}
         for name in sorted(marked):
             for pid in self.fleet.holders(name):

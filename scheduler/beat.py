@@ -19,7 +19,7 @@ from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.catalogue import HOUR
 from dupwatch.worker.engine.runner import Runner, process_name
 from dupwatch.worker.service.broker import celery_app
-from dupwatch.worker.service.periodic import keep_doing, on_duty, repeat, surviving
+from dupwatch.worker.service.periodic import await_store, keep_doing, on_duty, repeat, surviving
 from dupwatch.worker.service.waking import wake
 
 
@@ -38,7 +38,7 @@ class LedgerScheduler(beat.Scheduler):
 def serve(settings: Settings) -> None:
     """Run until told to stop."""
     log_as_json(settings)
-    store = settings.open_store()
+    store = await_store(settings)
     # Whatever a KeyboardInterrupt cuts short is a transaction, or is taken up again.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     log.info("scheduler started")

@@ -14,6 +14,20 @@ from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.service.waking import wake
 from dupwatch.worker.service.webhook import announce
 
+STARTING_SECONDS = 30
+
+
+def await_store(settings: Settings) -> Store:
+    """A service may start while its database restarts. A wrong address still ends it, so that someone sees."""
+    deadline = time.monotonic() + STARTING_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            return settings.open_store()
+        except sa.exc.OperationalError as error:
+            log.warning("starting: the database cannot be reached", extra={"error": error.orig})
+            time.sleep(1)
+    return settings.open_store()
+
 
 @contextmanager
 def surviving(what: str) -> Iterator[None]:

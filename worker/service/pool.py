@@ -26,7 +26,7 @@ from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.catalogue import QUEUES
 from dupwatch.worker.engine.runner import process_name
 from dupwatch.worker.service.broker import broker_queue, celery_app
-from dupwatch.worker.service.periodic import on_duty, surviving
+from dupwatch.worker.service.periodic import await_store, on_duty, surviving
 from dupwatch.worker.service.tasks import register_tasks
 
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
@@ -44,7 +44,7 @@ def serve(settings: Settings, queues: Sequence[str], concurrency: int, start_wat
     if unknown := set(queues) - set(QUEUES):
         raise Refused(f"there is no queue named {min(unknown)!r}. The queues are: {', '.join(QUEUES)}.")
     log_as_json(settings)
-    store = settings.open_store()
+    store = await_store(settings)
     store.close()  # connections must not cross a fork
     name, chosen = process_name(), [queue for queue in QUEUES if queue in queues]
     roles = [partial(_attend, settings, chosen, name, start_watch)]

@@ -210,3 +210,15 @@ def test_at_default_settings_a_killed_workers_step_runs_again_within_a_minute(fl
     print(f"running again after {time.monotonic() - killed_at:.1f} s")
     fleet.let_go("toy.shard")
     assert fleet.ended(job_id).state == "done"
+
+
+def test_services_that_start_while_the_database_restarts_wait_for_it(fleet, postgres):
+    postgres.stop()
+    try:
+        fleet.worker(), fleet.start("scheduler")
+        fleet.until(
+            lambda: len({entry["pid"] for entry in fleet.logged("starting: the database cannot be reached")}) == 2
+        )
+    finally:
+        postgres.start()
+    fleet.until(lambda: fleet.alive("worker") and fleet.alive("scheduler"))
