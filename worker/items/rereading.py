@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from dupwatch.db.queries import collections, items, labels, model_flags, possibles, rereading, verdicts
+from dupwatch.db.queries import collections, items, labels, model_flags, possibles, sources, verdicts
 from dupwatch.db.records import Item, Verdict
 from dupwatch.worker.clusters.repair import erase_unused_vectors
 from dupwatch.worker.config.settings import Settings
@@ -100,8 +100,8 @@ class Rereading:
         items.update(conn, [self._change(item, rows[item.id], keys[item.id], revision) for item in found.values()])
         erase_unused_vectors(conn, self.settings, collection_id, {item.text_key for item in rewritten.values()})
         renamed = {item.external_id: new_id for new_id, item in found.items() if item.external_id != new_id}
-        rereading.rename_items(conn, collection_id, renamed)
-        rereading.rekey_reviews(conn, collection_id, {key: it.text_key ^ keys[key] for key, it in rewritten.items()})
+        sources.rename_items(conn, collection_id, renamed)
+        sources.rekey_reviews(conn, collection_id, {key: it.text_key ^ keys[key] for key, it in rewritten.items()})
         _relabel(conn, collection_id, before, judged)
 
     def _change(self, item: Item, row: Incoming, key: int, revision: int) -> dict[str, Any]:
@@ -127,7 +127,7 @@ def _relabel(
     after = items.rows_by_id(conn, collection_id, before)
     became = {(after[key].external_id, hash_of_item(item)): after[key] for key, item in before.items()}
     touched = labels.touching(conn, collection_id, {text for _, text in became})
-    on_items = [row for row in rereading.whole_labels(conn, [row.id for row in touched]) if row["left_item"]]
+    on_items = [row for row in sources.whole_labels(conn, [row.id for row in touched]) if row["left_item"]]
     on_pair = {(row["left_hash"], row["right_hash"]): row for row in on_items}
     new = []
     for pair, verdict in judged.items():
@@ -144,9 +144,9 @@ def _relabel(
         new.append(_on_items(row, *(became.get((row[f"{side}_item"], row[f"{side}_hash"])) for side in _SIDES)))
     moved = {(row["left_hash"], row["right_hash"]): row for row in new}
     staying = {pair for pair, row in on_pair.items() if moved.get(pair) == row}
-    rereading.remove_labels(conn, [row["id"] for pair, row in on_pair.items() if pair not in staying])
+    sources.remove_labels(conn, [row["id"] for pair, row in on_pair.items() if pair not in staying])
     present = {(row.left_hash, row.right_hash) for row in labels.starting_with(conn, collection_id, dict(moved.keys()))}
-    rereading.add_labels(conn, [row for pair, row in moved.items() if pair not in present])
+    sources.add_labels(conn, [row for pair, row in moved.items() if pair not in present])
 
 
 def _on_items(label: dict[str, Any], *both: Item | None) -> dict[str, Any]:
