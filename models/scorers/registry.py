@@ -17,7 +17,7 @@ class Kind(NamedTuple):
     fine_tunes: bool = False  # It trains the encoder too, and its networks serve later versions.
 
 
-LABEL_FREE, DEFAULT_KIND, MOST_ACCURATE = "builtin", "xgboost", "stack"
+LABEL_FREE, LINEAR, DEFAULT_KIND, MOST_ACCURATE = "builtin", "linear", "xgboost", "stack"
 KINDS = {
     "builtin": Kind("builtin", learns=False),
     "xgboost": Kind("boosted", ("xgboost",)),
