@@ -14,7 +14,7 @@ ROOMS = """
     worker.config worker.engine worker.readers worker.vectors worker.versions worker.clusters worker.labels
     worker.items worker.jobs worker.service
     scheduler
-    terminal install lookup review reporting web commands cli
+    terminal install lookup review reporting web commands api cli
 """.split()
 FOREIGN = {"db": {"celery"}, "models": {"dupwatch.db", "sqlalchemy", "celery"}, "worker": {"rich", "typer", "jinja2"}}
 NOWHERE = {"torch", "pickle", "db", "models", "worker", "scheduler"}

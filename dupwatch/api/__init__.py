@@ -1,0 +1,1 @@
+"""The Python API: DataFrames in and out of the code that the commands call."""
