@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -24,6 +25,15 @@ def sqlite_url(path: Path) -> str:
 @contextmanager
 def scratch_store(settings: Settings) -> Iterator[tuple[Settings, Store]]:
     with tempfile.TemporaryDirectory(prefix="dupwatch-") as folder:
-        settings = on_its_own(settings, sqlite_url(Path(folder, "scratch.db")))
+        (path := Path(folder, "scratch.db")).write_bytes(_empty_store())
+        settings = on_its_own(settings, sqlite_url(path))
         with closing(settings.open_store()) as store:
             yield settings, store
+
+
+@cache
+def _empty_store() -> bytes:
+    """The migrations would be a tenth of every small call."""
+    with tempfile.TemporaryDirectory(prefix="dupwatch-") as folder:
+        Store(sqlite_url(path := Path(folder, "empty.db"))).close()
+        return path.read_bytes()
