@@ -24,8 +24,11 @@ from tests.support.driving import COMMAND
 
 NEW_ITEMS, TOP = 5_000, 5
 FIND = """
-import sys, dupwatch, pandas
-found = dupwatch.find_duplicates(pandas.read_parquet(sys.argv[1]))
+import sys, time, pandas
+frame, started = pandas.read_parquet(sys.argv[1]), time.monotonic()
+import dupwatch
+found = dupwatch.find_duplicates(frame)
+print(time.monotonic() - started)
 found[["id", "duplicate_of"]].dropna().to_parquet(sys.argv[2])
 """
 CALLS = """
@@ -84,7 +87,8 @@ def frame(options: argparse.Namespace) -> Iterator[Result]:
         install = Install(Path(folder))
         file = install.file(items)
         yield {"method": "run", "texts": len(items), **measured([COMMAND, "run", file], install.folder)[1]}
-        _, cost = measured([sys.executable, "-c", FIND, file, "found.parquet"], install.folder)
+        printed, cost = measured([sys.executable, "-c", FIND, file, "found.parquet"], install.folder)
+        cost["call_seconds"] = float(printed)  # Less the time to import pandas and read the frame.
         install.run("export", "flags.parquet")
         found = pd.read_parquet(install.folder / "found.parquet")
         flags = pd.read_parquet(install.folder / "flags.parquet", columns=["item_id", "duplicate_of"])
