@@ -1,6 +1,6 @@
 """What dupwatch finds with no labels, through its real commands.
 
-    python -m benchmarks.quality DATA_FOLDER [nights hadoop lookalikes]
+    python -m benchmarks.quality DATA_FOLDER [nights lookalikes]
 
 Each result is a line of JSON. `benchmarks.compare` has the figures that stand beside the peers'.
 """
@@ -15,9 +15,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.install import LOOKALIKES, Install, Result
-from dupwatch.lookup.checking import Checker
 from dupwatch.models.clustering.measures import flag_measures, pair_f1
-from dupwatch.worker.vectors.keys import join_text
 
 NIGHTS = 10
 
@@ -40,22 +38,6 @@ def nights(data: Path, install: Install) -> Iterator[Result]:
     }
 
 
-def hadoop(data: Path, install: Install) -> Iterator[Result]:
-    """How often a ticket's duplicate is among the ten best matches of `check`, the ticket itself left out."""
-    items = pd.read_parquet(data / "hadoop_items.parquet")
-    install.run("run", install.file(items.drop(columns="true_group")))
-    group_of = dict(zip(items.id.astype(str), items.true_group, strict=True))
-    settings = install.settings
-    checker = Checker(settings.open_store(), settings, "default")
-    hits = []
-    for ticket in items[items.true_group.duplicated(keep=False)].itertuples():
-        matches = checker.check(join_text(ticket.title, ticket.body or None), limit=11)
-        others = [match.item_id for match in matches if match.item_id != str(ticket.id)][:10]
-        hits.append(ticket.true_group in map(group_of.get, others))
-    flags = flag_measures(install.canonical(items), items.true_group.to_numpy())
-    yield {"tickets": len(hits), "in_top_10": float(np.mean(hits)), "flags": flags._asdict()}
-
-
 def lookalikes(_: Path, install: Install) -> Iterator[Result]:
     """Right answers by kind. For `run`, each pair is a scope, as the files repeat some texts."""
     for name, path in ("tested", LOOKALIKES), ("fresh", Path(__file__).with_name("lookalikes.csv")):
@@ -71,7 +53,7 @@ def lookalikes(_: Path, install: Install) -> Iterator[Result]:
 
 
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (nights, hadoop, lookalikes)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (nights, lookalikes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("benchmarks", nargs="*", default=benchmarks)

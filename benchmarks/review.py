@@ -1,10 +1,11 @@
-"""A simulated reviewer: what do 200, 500 and 2,000 verdicts buy, from the queue and from random candidates?
+"""A simulated reviewer: what do a few hundred verdicts buy, from the queue and from random candidates?
 
-    python -m benchmarks.review DATA_FOLDER [--items korean_items qqp_dev_items] [--seeds 1]
+    python -m benchmarks.review DATA_FOLDER [--items banking office korean] [--counts 150 300] [--seeds 5]
 
 Half of the true groups go into a store, and the reviewer answers from `true_group`. At each count the real
 retrain job runs, gate included, and a promoted model's run refills the queue. Models are measured on the
 other half, at their own threshold. Random candidates are drawn evenly from the pairs that a run scores.
+With `--split items` the halves are of items, so that the other half has new texts on the same subjects.
 """
 
 import argparse
@@ -18,16 +19,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.fit_tickets import tickets_of
 from benchmarks.install import Install
 from dupwatch.db.queries import collections, items
 from dupwatch.install import existing_collection
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.clustering.measures import bootstrap, group_counts, measures_of
-from dupwatch.models.clustering.pipeline import candidate_links, candidate_pairs, cluster_links
+from dupwatch.models.clustering.pipeline import candidate_pairs
+from dupwatch.models.judge.deberta import Deberta
+from dupwatch.models.judge.memory import Memory
 from dupwatch.models.model import Model
-from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.search.index import nearest_within
 from dupwatch.models.text.folding import fold
+from dupwatch.models.training.forecast import Sample
+from dupwatch.models.training.mining import StoredTexts
 from dupwatch.review import answers
 from dupwatch.review.pool import build_pool
 from dupwatch.review.queue import ReviewQueue
@@ -38,7 +43,7 @@ from dupwatch.worker.versions import artifacts
 from dupwatch.worker.versions.activation import existing_version
 from tests.support.driving import Driver
 
-COUNTS = (200, 500, 2_000)
+COUNTS = (150, 300)
 REVIEWER = "simulated"
 VERDICTS_A_SHUFFLE = 25  # a server shuffles more often than that, unless the collection is very large
 # Of six lots of groups. The builtin scorer's constants were fitted on Korean groups of lots 0 and 3.
@@ -51,7 +56,8 @@ class UnseenHalf:
     def __init__(self, frame: pd.DataFrame, runtime: Runtime) -> None:
         frame = frame[~frame.text.map(fold).duplicated()]
         self.texts, self.groups, self.runtime = frame.text.tolist(), frame.true_group.to_numpy(), runtime
-        self._searched: dict[tuple[str, ...], tuple] = {}
+        self._stored: dict[tuple[str, ...], StoredTexts] = {}
+        self._memory = Memory()
         self._counts: dict[str, np.ndarray] = {}
 
     def counts(self, driver: Driver, number: int | None = None) -> np.ndarray:
@@ -63,13 +69,29 @@ class UnseenHalf:
         return self._counts[version.artifact_hash]
 
     def _measure(self, model: Model) -> np.ndarray:
-        if model.vector_versions not in self._searched:
+        rows = np.arange(len(self.texts))
+        if model.vector_versions not in self._stored:
             vectors = model.embed(self.texts, self.runtime)[0]
-            neighbours = nearest_within(vectors, threads=self.runtime.threads)
-            self._searched[model.vector_versions] = (Corpus(self.texts, vectors, neighbours.similarities), neighbours)
-        corpus, neighbours = self._searched[model.vector_versions]
-        links = candidate_links(model, corpus, neighbours, self.runtime)
-        return group_counts(cluster_links(model, corpus, links, self.runtime).canonical, self.groups)
+            self._stored[model.vector_versions] = StoredTexts(rows, 0 * rows, vectors, rows, lambda _: self.texts)
+        sample, canonical = (
+            Sample(model, self._stored[model.vector_versions], rows, self._memory, self.runtime),
+            rows.copy(),
+        )
+        flagged, canonical[flagged] = np.divmod(sample.flags(model.threshold), len(rows))
+        return group_counts(canonical, self.groups)
+
+
+def read_each_pair_once() -> None:
+    """Every seed's model would have the judge read the same pairs again, for its state."""
+    read, known = Deberta.read, dict[bytes, tuple[np.ndarray, np.ndarray]]()
+
+    def remembering(judge: Deberta, sequences: list[np.ndarray], threads: int) -> tuple[np.ndarray, ...]:
+        new = {tokens.tobytes(): tokens for tokens in sequences if tokens.tobytes() not in known}
+        known.update(zip(new, zip(*read(judge, list(new.values()), threads), strict=True), strict=True))
+        found = [known[tokens.tobytes()] for tokens in sequences]
+        return tuple(map(np.array, zip(*found, strict=True))) if found else read(judge, [], threads)
+
+    Deberta.read = remembering  # type: ignore[method-assign, assignment]
 
 
 def open_store(folder: Path) -> Driver:
@@ -126,7 +148,7 @@ CHOOSERS = {"queue": from_the_queue, "random": from_random_candidates}
 
 def figures(counts: np.ndarray) -> dict:
     low, high = bootstrap(lambda drawn: measures_of(drawn).f_half, counts)
-    return {**measures_of(counts)._asdict(), "low": low, "high": high}
+    return {**measures_of(counts)._asdict(), "right": int(counts[:, 0].sum()), "low": low, "high": high}
 
 
 def review(driver: Driver, verdicts: Iterator[None], unseen: UnseenHalf, counts: list[int]) -> Iterator[dict]:
@@ -138,8 +160,8 @@ def review(driver: Driver, verdicts: Iterator[None], unseen: UnseenHalf, counts:
         yield {"verdicts": given, **figures(unseen.counts(driver)), "gate": result["outcome"], "challenger": challenger}
 
 
-def simulate(frame: pd.DataFrame, folder: Path, seeds: int, counts: list[int]) -> Iterator[dict]:
-    lots = frame.true_group.map(lambda group: zlib.crc32(str(group).encode()) % 6)
+def simulate(frame: pd.DataFrame, folder: Path, seeds: int, counts: list[int], split: str) -> Iterator[dict]:
+    lots = (frame.true_group if split == "groups" else frame.id).map(lambda key: zlib.crc32(str(key).encode()) % 6)
     seen = frame[lots.isin(REVIEWED_LOTS)]
     groups = dict(zip(seen.id.astype(str), seen.true_group.tolist(), strict=True))
     start = open_store(folder / "start")
@@ -159,16 +181,19 @@ def simulate(frame: pd.DataFrame, folder: Path, seeds: int, counts: list[int]) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--items", nargs="+", default=["korean_items", "qqp_dev_items"])
+    parser.add_argument("--items", nargs="+", default=["banking", "office", "korean"])
+    parser.add_argument("--split", choices=["groups", "items"], default="groups")
     parser.add_argument("--counts", nargs="+", type=int, default=COUNTS)
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
+    read_each_pair_once()
     print("The active model's figures, with the 95% interval of F0.5; then the retrain's outcome and its F0.5.")
     for name in arguments.items:
-        frame = pd.read_parquet(arguments.data / f"{name}.parquet")
+        frame = pd.read_parquet(arguments.data / f"{name}_items.parquet")
+        frame = tickets_of(arguments.data, name) if "title" in frame else frame
         frame = frame[frame.text.str.strip() != ""]
         with tempfile.TemporaryDirectory() as folder:
-            table = pd.DataFrame(simulate(frame, Path(folder), arguments.seeds, arguments.counts))
+            table = pd.DataFrame(simulate(frame, Path(folder), arguments.seeds, arguments.counts, arguments.split))
         print(f"\n{name}\n{table.to_string(index=False, na_rep='', float_format='{:.3f}'.format)}", flush=True)
 
 

@@ -49,6 +49,16 @@ def scan(conn: sa.Connection, collection_id: int, keys: Iterable[int] | None = N
     return conn.execute(query.order_by(items.c.created_at, items.c.id)).all()
 
 
+def keys_by_age(conn: sa.Connection, collection_id: int) -> Sequence[int]:
+    return conn.scalars(_of(collection_id, items.c.text_key).order_by(items.c.created_at, items.c.id)).all()
+
+
+def are_dated(conn: sa.Connection, collection_id: int) -> bool:
+    """Items with no date of their own all have that of their ingest."""
+    dates, size = conn.execute(_of(collection_id, sa.func.count(items.c.created_at.distinct()), sa.func.count())).one()
+    return 20 * dates > size and dates > 1
+
+
 def rows_by_id(conn: sa.Connection, collection_id: int, ids: Iterable[int]) -> dict[int, Item]:
     return {item.id: item for item in _found(conn, Item, picked(conn, collection_id, items.c.id, ids))}
 

@@ -29,13 +29,13 @@ def _scan(conn: sa.Connection, query: sa.Select) -> sa.Result:
     return conn.execute(query.execution_options(yield_per=SCAN_ROWS))
 
 
-def scan_pairs(conn: sa.Connection, collection_id: int, flagged: bool) -> sa.Result:
-    """The two ids, the two text keys and the probability of every flag, or else of every possible pair."""
+def scan_pairs(conn: sa.Connection, collection_id: int, flagged: bool, least: float) -> sa.Result:
+    """The two ids, the two text keys and the probability of every flag, or else of possible pairs from `least`."""
     table, other_id = (flags, clusters.c.canonical_id) if flagged else (possibles, possibles.c.other_id)
     joined = (flags.join(clusters) if flagged else possibles).join(items, items.c.id == table.c.item_id)
     query = sa.select(table.c.item_id, other_id, items.c.text_key, _other.c.text_key, table.c.probability)
     query = query.select_from(joined.join(_other, _other.c.id == other_id))
-    query = query if flagged else query.where(IS_LISTED)
+    query = query if flagged else query.where(IS_LISTED, possibles.c.probability >= least)
     # Adding 0 keeps SQLite from starting at the items, of which most are in no pair.
     return _scan(conn, query.where(items.c.collection_id + 0 == collection_id))
 

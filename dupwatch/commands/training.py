@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def retrain(
     model: Annotated[
         str | None,
-        Option(help="xgboost, forest, cnn, malstm or stack. Default: xgboost, or new trees for an active stack."),
+        Option(help="linear, xgboost, forest, cnn, malstm or stack. By default it suits the labels."),
     ] = None,
     encoder: Annotated[
         str | None, Option(help="accurate, fast, multilingual or a model's folder. The default is the active one.")

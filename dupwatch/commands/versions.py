@@ -69,7 +69,7 @@ def show(
     say(f"Version {row.version}: {row.kind} on the {row.encoder} encoder{', active' if row.active else ''}")
     say(f"Verdict: {row.gate_note}")
     say(f"Threshold: {row.threshold:g}")
-    gate, curve = row.details.get("gate", {}), row.details.get("curve")
+    gate, curve = row.details.get("gate") or row.details.get("forecast", {}), row.details.get("curve")
     sections = {name.capitalize(): row.details.get(name) for name in ("labels", "parameters", "libraries")}
     sections |= {"Held-out flags": gate.get("challenger"), "Held-out pairs": supported_metrics(row.details)}
     for title, section in sections.items():

@@ -23,6 +23,7 @@ from dupwatch.worker.vectors.arrays import contains, key_set, locate, records
 from dupwatch.worker.vectors.graph import embed_texts
 from dupwatch.worker.vectors.indexing import Part, read_part, vector_segments
 from dupwatch.worker.vectors.segments import SEGMENT_ROWS, Segments
+from dupwatch.worker.vectors.timeline import Timeline
 from dupwatch.worker.versions import artifacts, label_free
 
 # Of the items that no run has seen yet, the latest so many are encoded for someone who waits for one answer.
@@ -37,6 +38,7 @@ class _Snapshot(NamedTuple):
     published: Part
     pending: Part
     complete: bool
+    timeline: Timeline | None  # Of tickets that have dates. A new one comes at its end.
 
 
 class Checker:
@@ -93,13 +95,17 @@ class Checker:
                     model = artifacts.load(conn, version)
                     published = read_part(segments, model, vector_segments(segments, model))
             if version is None:  # Outside the transaction, as it may download the encoder.
-                model = label_free.unregistered(sample, self._settings)
+                model = label_free.unregistered(sample, self._settings, self._name)
                 published = self._encode_pending(collection.id, model, key_set(), None, lambda _: None)
             keys = key_set(changed[:most])
             pending = self._encode_pending(collection.id, model, keys[~contains(published.keys, keys)], known, progress)
+            with self._store.read() as conn:
+                dated = model.ranks_older and items.are_dated(conn, collection.id)
+                timeline = Timeline(conn, collection.id) if dated else None
             if version is None:
-                model = self._adapted(collection.id, model, pending)
-            self._snapshot = _Snapshot(collection, model, published, pending, most is None or len(changed) <= most)
+                model = self._adapted(collection.id, model, pending, timeline)
+            complete = most is None or len(changed) <= most
+            self._snapshot = _Snapshot(collection, model, published, pending, complete, timeline)
 
     def check(self, text: str, scope: str = "", limit: int = 10) -> list[Match]:
         """The likeliest duplicates first."""
@@ -115,7 +121,9 @@ class Checker:
         collection, model = snapshot.collection, snapshot.model
         threshold = self._settings.threshold_of(self._name) or collection.published_threshold or model.threshold
         parts = snapshot.published, snapshot.pending
-        ranker = Ranker(self._store, collection.id, model, threshold, parts, self._settings.runtime())
+        ranker = Ranker(
+            self._store, collection.id, model, threshold, parts, snapshot.timeline, self._settings.runtime()
+        )
         for batch in batched(queries, max(PAIRS_AT_ONCE // max(CANDIDATES, top or 0), 1), strict=False):
             yield from ranker.rank(batch, top)
 
@@ -138,14 +146,18 @@ class Checker:
         keys, scopes, vectors = (rows[name][order] for name in ("key", "scope", "vector"))
         return Part(keys, scopes, vectors, _index(vectors, scopes, runtime.threads))
 
-    def _adapted(self, collection_id: int, model: Model, part: Part) -> Model:
+    def _adapted(self, collection_id: int, model: Model, part: Part, timeline: Timeline | None) -> Model:
         """On the sample that the first run will take."""
-        if model.judge is None:
+        if not model.adapts:
             return model
         with self._store.read() as conn:
             texts = items.texts(conn, collection_id, part.keys[: pipeline.TEXTS_TO_ADAPT_TO])
         rows = locate(part.keys, key_set(texts))
-        sample = Corpus([texts[key] for key in sorted(texts)], part.vectors[rows])
+        sample = Corpus(
+            [texts[key] for key in sorted(texts)],
+            part.vectors[rows],
+            places=timeline.places(part.keys[rows]) if timeline else None,
+        )
         return pipeline.adapted(model, sample, self._settings.runtime(), part.scopes[rows])
 
 

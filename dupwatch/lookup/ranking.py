@@ -23,6 +23,7 @@ from dupwatch.worker.clusters.flagging import DECIMALS, IDENTICAL
 from dupwatch.worker.vectors.arrays import contains, key_set, locate, records
 from dupwatch.worker.vectors.indexing import Part
 from dupwatch.worker.vectors.keys import join_text, scope_key, text_key
+from dupwatch.worker.vectors.timeline import Timeline
 
 CANDIDATES = 50
 _SPARE_CANDIDATES = 10  # So many more are scored than were asked for. Beyond them, only what a run would score.
@@ -70,6 +71,7 @@ class Ranker:
     model: Model
     threshold: float
     parts: Sequence[Part]
+    timeline: Timeline | None
     runtime: Runtime
 
     def rank(self, queries: Sequence[Query], top: int | None) -> list[list[Match]]:
@@ -103,7 +105,8 @@ class Ranker:
         corpus = Corpus(
             [*(query.text for query in queries), *(texts[key] for key in keys.tolist())],
             np.vstack([vectors, near["vector"][firsts]]),
-            None if KINDS[self.model.kind].learns else similarities,
+            None if KINDS[self.model.scorer.kind].learns else similarities,
+            np.r_[np.full(len(queries), self.timeline.end), self.timeline.places(keys)] if self.timeline else None,
         )
         stored, identical = len(queries) + locate(keys, near["key"]), near["key"] == own_keys[near["query"]]
         return _Candidates(corpus, near["query"], stored, near["key"], identical)
@@ -113,7 +116,8 @@ class Ranker:
         probability = self.model.score(corpus, query, stored, self.runtime).astype(float)
         flagged, standing = probability >= self.threshold, probability.copy()
         # Label-free probabilities this low rank worse than the cosine: a long text's are on another scale.
-        weak = (probability < self.threshold * POSSIBLE_SHARE) & (with_weak and not KINDS[self.model.kind].learns)
+        by_likeness = with_weak and not KINDS[self.model.scorer.kind].learns and not self.model.ranks_older
+        weak = (probability < self.threshold * POSSIBLE_SHARE) & by_likeness
         pairs = self.model.pairs(corpus, query[weak], stored[weak], self.runtime)
         standing[weak] = pairs.cosines + _SPELLING_WEIGHT * pairs.ngram_cosines - 2
         texts = np.array(corpus.texts, object)

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dupwatch.models.training.record import TrainingRecord
+from dupwatch.models.training.tradeoff import FINE_THRESHOLDS, Tradeoff
 
 _BLUE, _ORANGE, _GREY = "#3555d4", "#d9730d", "#8a92a3"
 _SIZE = (5, 3.3)
@@ -64,6 +65,20 @@ def precision_recall(record: TrainingRecord, threshold: float) -> str:
         axes.plot(recall[chosen], precision[chosen], "o", color=colour, markeredgecolor="white", markersize=9)
     axes.set(xlim=(0, 1.02), ylim=(0, 1.03))
     return _picture(axes, "recall", "precision")
+
+
+def by_threshold(scored: Tradeoff, threshold: float) -> bytes:
+    """The picture itself, not its address."""
+    axes, points = Figure((8, 3.3), layout="constrained").subplots(), scored.points(FINE_THRESHOLDS)
+    for name, colour in (("precision", _BLUE), ("recall", _ORANGE)):
+        if known := [(point.threshold, *share) for point in points if (share := getattr(point, name))]:
+            cuts, values, lows, highs = np.transpose(known)
+            axes.plot(cuts, values, color=colour, label=name)
+            axes.fill_between(cuts, lows, highs, color=colour, alpha=0.15, linewidth=0)
+    axes.axvline(threshold, color=_GREY, linestyle="--", label=f"in use: {threshold:g}")
+    axes.set(xlim=(0, 1), ylim=(0, 1.03))
+    picture = _picture(axes, "threshold", f"on {len(scored.is_duplicate):,} held-out labels")
+    return base64.b64decode(picture.partition(",")[2])
 
 
 def calibration(record: TrainingRecord) -> str:

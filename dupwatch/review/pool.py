@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from dupwatch.db.queries import collections, items, labels, published, reviews
+from dupwatch.db.queries import collections, items, labels, published, registry, reviews
 from dupwatch.db.states import Origin
 from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE
 from dupwatch.models.training.active_learning import expected_log_odds, sampling_order
 from dupwatch.worker.config.settings import Settings
+from dupwatch.worker.jobs.retrain.state import record_of
 from dupwatch.worker.vectors.graph import read_links
 from dupwatch.worker.vectors.segments import GRAPH, Segments
 
@@ -45,7 +46,13 @@ def build_pool(conn: sa.Connection, collection_id: int, settings: Settings, rand
     if version is None or threshold is None:
         return {Origin.AUDIT: {}, Origin.UNCERTAIN: {}}
     flags, possibles = (
-        np.fromiter(((a, b, x ^ y, p) for a, b, x, y, p in published.scan_pairs(conn, collection_id, flagged)), _ROW)
+        np.fromiter(
+            (
+                (a, b, x ^ y, p)
+                for a, b, x, y, p in published.scan_pairs(conn, collection_id, flagged, threshold * POSSIBLE_SHARE)
+            ),
+            _ROW,
+        )
         for flagged in (True, False)
     )
     unlikely, weight = _sample_unlikely(Segments(conn, settings, collection_id), threshold, random)
@@ -57,10 +64,14 @@ def build_pool(conn: sa.Connection, collection_id: int, settings: Settings, rand
     )
     log_odds = expected_log_odds(pairs["probability"][places], threshold, *answered.T)
     weights = np.where(places < len(flags) + len(possibles), 1, weight)
+    order = sampling_order(log_odds, weights, pairs["other"][places], random)
+    disputed = np.isin(pairs["texts"][places[order]], _disagreements(conn, collection_id))
+    # Every other question, for as long as they last.
+    turns = np.where(disputed, np.cumsum(disputed) - 0.5, np.cumsum(~disputed))
     orders = {
         # Flags that a label disputes would bias the audit, as those that a label confirms are not asked.
         Origin.AUDIT: random.permutation(places[unlabelled & (places < len(flags))]),
-        Origin.UNCERTAIN: places[sampling_order(log_odds, weights, pairs["other"][places], random)],
+        Origin.UNCERTAIN: places[order[np.argsort(turns)]],
     }
     return {
         origin: {
@@ -69,6 +80,13 @@ def build_pool(conn: sa.Connection, collection_id: int, settings: Settings, rand
         }
         for origin, order in orders.items()
     }
+
+
+def _disagreements(conn: sa.Connection, collection_id: int) -> np.ndarray:
+    """The pairs of texts that the newest version, if it is not the active one, would flag otherwise."""
+    newest = registry.every(conn, collection_id)[-1]
+    record = None if newest.active else record_of(conn, newest)
+    return np.bitwise_xor(*np.concatenate([record.added, record.removed]).T) if record else np.empty(0, np.int64)
 
 
 def _open_places(

@@ -39,6 +39,7 @@ class CollectionCache:
         self.items = ItemIndex(collection.id)
         self.pool = snapshot(partial(build_pool, settings=site.settings, random=np.random.default_rng()))
         self.queue = ReviewQueue(collection.id, site.settings.server.audit_share)
+        self.tradeoff: dict[tuple[int, ...], bytes] = {}  # The last picture, by what it was drawn from.
         self._checker: Checker | None = None
         self._loading = threading.Lock()
 

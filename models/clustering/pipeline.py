@@ -7,7 +7,7 @@ import numpy as np
 
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.clustering.clusters import Clusters, Links, cluster
-from dupwatch.models.model import Model
+from dupwatch.models.model import Model, TicketModel
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.search.index import Neighbours, nearest_within
 from dupwatch.models.text.folding import fold
@@ -24,14 +24,18 @@ def candidate_pairs(model: Model, neighbours: Neighbours) -> tuple[np.ndarray, n
 
 
 def adapted(model: Model, sample: Corpus, runtime: Runtime, scopes: np.ndarray | None = None) -> Model:
-    """With its judge adapted to the collection that the texts are drawn from."""
-    if model.judge is None or not len(sample):
+    """With its judge or its ranker adapted to the collection that the texts are drawn from."""
+    if not model.adapts or not len(sample):
         return model
     rows = np.random.default_rng(0).permutation(len(sample))[:TEXTS_TO_ADAPT_TO]
     neighbours = nearest_within(sample.vectors[rows], None if scopes is None else scopes[rows], threads=runtime.threads)
+    places = None if sample.places is None else sample.places[rows]
     corpus = Corpus(
-        [sample.texts[row] for row in rows], sample.vectors[rows], neighbours.similarities, memory=sample.memory
+        [sample.texts[row] for row in rows], sample.vectors[rows], neighbours.similarities, places, memory=sample.memory
     )
+    if isinstance(model, TicketModel):
+        return replace(model, ranker=model.ranker.adapted(corpus, neighbours.rows[:, 0], runtime.threads))
+    assert model.judge is not None
     pairs = model.pairs(corpus, *candidate_pairs(model, neighbours), runtime)
     return replace(model, judge=model.judge.adapted(pairs, model.scorer.predict(pairs))) if len(pairs) else model
 

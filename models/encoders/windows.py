@@ -56,7 +56,7 @@ def batches(lengths: np.ndarray, tokens_per_batch: int) -> list[np.ndarray]:
     """Rows grouped so that each batch has one length."""
     order = np.argsort(lengths, kind="stable")
     grouped = []
-    for rows in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
+    for rows in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1) if len(order) else ():
         size = max(1, tokens_per_batch // max(1, int(lengths[rows[0]])))
         grouped += [rows[start : start + size] for start in range(0, len(rows), size)]
     return grouped

@@ -32,8 +32,9 @@ class Deberta:
         self._head = list(read_weights(folder, _HEAD).values())
         self._session = _session(weights, layers, config["num_attention_heads"], config["layer_norm_eps"])
 
-    def logits(self, sequences: list[np.ndarray], threads: int) -> np.ndarray:
-        """For each row of token ids: contradiction, entailment, neutral."""
+    def read(self, sequences: list[np.ndarray], threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each row of token ids: the logits of contradiction, entailment and neutral, and the state behind them."""
+        states = np.empty((len(sequences), self._words.shape[1]), np.float32)
         logits = np.empty((len(sequences), 3), np.float32)
         pooler, pooler_bias, classifier, classifier_bias = self._head
 
@@ -42,6 +43,7 @@ class Deberta:
             (first,) = self._session.run(
                 None, {"embedded": self._words[ids].astype(np.float32), **_places(ids.shape[1])}
             )
+            states[batch] = first[:, 0]
             # With no BLAS, whose sums depend on the batch's size.
             pooled = np.einsum("bw,vw->bv", first[:, 0], pooler) + pooler_bias
             logits[batch] = (
@@ -49,7 +51,7 @@ class Deberta:
             )
 
         map_in_threads(run, batches(np.array(list(map(len, sequences))), TOKENS_PER_BATCH), threads)
-        return logits
+        return logits, states
 
 
 def _places(tokens: int) -> dict[str, np.ndarray]:

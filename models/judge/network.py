@@ -28,21 +28,33 @@ _loading = Lock()
 
 def margins(asked: list[tuple[str, str]], memory: Memory, runtime: Runtime) -> np.ndarray:
     """For each premise and hypothesis, the log-odds of entailment against contradiction, and against neutral."""
-    keys = np.array([_key(*both) for both in asked], np.int64)
-    known = memory.recall(keys)
-    unread = {key: asked[place] for place, key in enumerate(keys.tolist()) if np.isnan(known[place, 0])}
-    if not unread:
-        return known
+    keys = _keys(asked)
+    if unread := _unread(asked, keys, memory):
+        states(list(unread.values()), memory, runtime)
+    return memory.recall(keys)
+
+
+def probed(asked: list[tuple[str, str]], probe: np.ndarray, memory: Memory, runtime: Runtime) -> np.ndarray:
+    """Each pair's state times a vector that was learnt from labels. The same reading gives its margins."""
+    keys = _keys(asked) ^ int.from_bytes(blake2b(probe.tobytes(), digest_size=8).digest(), signed=True)
+    if unread := _unread(asked, keys, memory):
+        products = np.einsum("bw,w->b", states(list(unread.values()), memory, runtime), probe)
+        memory.remember(list(unread), np.column_stack([products, products]))
+    return memory.recall(keys)[:, 0]
+
+
+def states(asked: list[tuple[str, str]], memory: Memory, runtime: Runtime) -> np.ndarray:
+    """They are too large to keep, so only the margins are remembered."""
     network = load(runtime)
-    ids, offsets = tokenize(network.tokenizer, [text for both in unread.values() for text in both], runtime.threads)
-    texts = [_shortened(tokens) for tokens in np.split(ids, offsets[1:-1])]
+    ids, offsets = tokenize(network.tokenizer, [text for both in asked for text in both], runtime.threads)
+    texts = [_shortened(tokens) for tokens in np.split(ids, offsets[1:])[:-1]]
     opening, closing = network.tokenizer.encode("").ids
     sequences = [
         np.r_[opening, one, closing, other, closing] for one, other in zip(texts[::2], texts[1::2], strict=True)
     ]
-    logits = network.logits(sequences, runtime.threads)
-    memory.remember(list(unread), logits[:, [1]] - logits[:, [0, 2]])
-    return memory.recall(keys)
+    logits, read = network.read(sequences, runtime.threads)
+    memory.remember(_keys(asked).tolist(), logits[:, [1]] - logits[:, [0, 2]])
+    return read
 
 
 def load(runtime: Runtime) -> Deberta:
@@ -63,6 +75,14 @@ def _verified(folder: Path) -> Deberta:
         return Deberta(folder)
     except (OSError, ValueError) as error:
         raise EncoderUnavailable(f"Cannot use {folder} as {JUDGE.repository}: {error}.") from error
+
+
+def _unread(asked: list[tuple[str, str]], keys: np.ndarray, memory: Memory) -> dict[int, tuple[str, str]]:
+    return {int(keys[place]): asked[place] for place in np.flatnonzero(np.isnan(memory.recall(keys)[:, 0]))}
+
+
+def _keys(asked: list[tuple[str, str]]) -> np.ndarray:
+    return np.array([_key(*both) for both in asked], np.int64)
 
 
 def _key(premise: str, hypothesis: str) -> int:

@@ -21,6 +21,7 @@ class Corpus:
     texts: list[str]
     vectors: np.ndarray
     similarities: np.ndarray | None = None
+    places: np.ndarray | None = None  # Of tickets: how many came before each, or NaN.
     parsed: dict[str, Any] = field(default_factory=dict, repr=False)  # by digest of the model's tables
     memory: Memory = field(default_factory=Memory, repr=False)  # the judge's
 

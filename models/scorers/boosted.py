@@ -14,7 +14,7 @@ from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.scorers import builtin
 from dupwatch.models.scorers.builtin import BuiltinScorer
 from dupwatch.models.scorers.learner import TrainingTask
-from dupwatch.models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, predict, rows_of
+from dupwatch.models.scorers.trees import Rows, column_names, columns_of, gains_of, load_booster, predict, rows_of
 
 _MOST_ROWS, _MOST_STOPPING_ROWS, _MOST_LINEAR_ROWS = 900_000, 80_000, 50_000
 _ROWS, _DEPTHS = np.log([300, 3_000, 30_000, 500_000]), (2, 3, 5, 8)
@@ -107,13 +107,15 @@ def train(task: TrainingTask) -> tuple[Boosted, Curve]:
 
 def rows_for(task: TrainingTask) -> tuple[Rows, Rows]:
     seed = task.settings.seed
-    return rows_of(task.training, _MOST_ROWS, seed), rows_of(task.stopping, _MOST_STOPPING_ROWS, seed)
+    return rows_of(task.training, _MOST_ROWS, seed, task.with_judge), rows_of(
+        task.stopping, _MOST_STOPPING_ROWS, seed, task.with_judge
+    )
 
 
 def train_on(training: Rows, stopping: Rows, task: TrainingTask) -> tuple[Boosted, Curve]:
     trees, curve = boost(training, stopping, task)
     return Boosted(
-        trees, builtin.for_model(task.training.pairs.encoder, task.training.pairs.tables), list(COLUMNS)
+        trees, builtin.for_model(task.training.pairs.encoder, task.training.pairs.tables), column_names(task.with_judge)
     ), curve
 
 

@@ -13,7 +13,7 @@ from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.scorers import builtin
 from dupwatch.models.scorers.builtin import BuiltinScorer
 from dupwatch.models.scorers.learner import TrainingTask
-from dupwatch.models.scorers.trees import COLUMNS, Rows, columns_of, gains_of, load_booster, predict, rows_of
+from dupwatch.models.scorers.trees import Rows, column_names, columns_of, gains_of, load_booster, predict, rows_of
 
 _MOST_ROWS, _MOST_CURVE_ROWS = 500_000, 30_000
 _TREES_AT_ONCE = 10
@@ -49,9 +49,9 @@ def restore(files: dict[str, bytes]) -> Forest:
 def train(task: TrainingTask) -> tuple[Forest, Curve]:
     deadline = time.monotonic() + task.control.seconds
     settings, seed, pairs = task.settings.forest, task.settings.seed, task.training.pairs
-    training = rows_of(task.training, _MOST_ROWS, seed)
+    training = rows_of(task.training, _MOST_ROWS, seed, task.with_judge)
     stride = 1 + len(training.weights) // _MOST_CURVE_ROWS
-    watched = (training.take(np.s_[::stride]), rows_of(task.stopping, _MOST_CURVE_ROWS, seed))
+    watched = (training.take(np.s_[::stride]), rows_of(task.stopping, _MOST_CURVE_ROWS, seed, task.with_judge))
     data = xgboost.QuantileDMatrix(training.features, max_bin=64, nthread=pairs.runtime.threads)
     grove = min(_TREES_AT_ONCE, settings.trees)
     parameters = {
@@ -79,7 +79,7 @@ def train(task: TrainingTask) -> tuple[Forest, Curve]:
             break
     learning, held_out = np.transpose(errors).tolist()
     curve = Curve("Brier score", "trees", trees[: len(errors)], learning, held_out, trees[len(errors) - 1])
-    return Forest(booster, builtin.for_model(pairs.encoder, pairs.tables), list(COLUMNS)), curve
+    return Forest(booster, builtin.for_model(pairs.encoder, pairs.tables), column_names(task.with_judge)), curve
 
 
 def _votes(booster: xgboost.Booster, features: np.ndarray, threads: int) -> np.ndarray:

@@ -40,10 +40,13 @@ class Judge:
     read: list[float] = field(default_factory=lambda: FITTED.read)
     shift: float = 0  # In log-odds: how much more often than usual this collection's near neighbours are duplicates.
 
+    def asked(self, pairs: Pairs, quick: np.ndarray) -> np.ndarray:
+        return are_readable(pairs) & are_undecided(pairs, quick, self.shift)
+
     def rescore(self, pairs: Pairs, quick: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For one batch: the probabilities, and the judge's margins, which are NaN where it was not asked."""
         terms, readable = quick_terms(pairs, quick), are_readable(pairs)
-        margins = read_pairs(pairs, readable & are_undecided(pairs, quick, self.shift))
+        margins = read_pairs(pairs, self.asked(pairs, quick))
         logits = np.where(
             np.isnan(margins[:, 0]), _logits(terms, self.unread), _logits(np.c_[margins, terms], self.read)
         )
@@ -87,14 +90,19 @@ def are_undecided(pairs: Pairs, quick: np.ndarray, shift: float = 0) -> np.ndarr
 
 
 def read_pairs(pairs: Pairs, asked: np.ndarray) -> np.ndarray:
+    margins = np.full((len(pairs), 2), np.nan, np.float32)
+    margins[asked] = network.margins(as_read(pairs, asked), pairs.corpus.memory, pairs.runtime)
+    return margins
+
+
+def as_read(pairs: Pairs, asked: np.ndarray) -> list[tuple[str, str]]:
     """The shorter text is the premise: a longer one that adds something then does not follow from it."""
-    margins, texts = np.full((len(pairs), 2), np.nan, np.float32), []
+    texts = []
     for both in pairs.parsed.cleaned[pairs.rows[asked]]:
         own = (text[:1].upper() + text[1:] for text in without_shared_sentences(*both))
         premise, hypothesis = sorted(own, key=lambda text: (len(text), text))
         texts.append((premise, hypothesis))
-    margins[asked] = network.margins(texts, pairs.corpus.memory, pairs.runtime)
-    return margins
+    return texts
 
 
 def _logits(terms: np.ndarray, weights: list[float]) -> np.ndarray:

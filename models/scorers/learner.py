@@ -47,6 +47,7 @@ class TrainingTask:
     control: TrainingControl
     tuning: Examples | None = None  # For a `stack`: those that its encoder was tuned on.
     earlier: Learner | None = None  # The active version's.
+    with_judge: bool = False  # Whether the judge can be asked.
 
 
 class Learner(Protocol):

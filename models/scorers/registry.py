@@ -14,17 +14,19 @@ class Kind(NamedTuple):
     settings: tuple[str, ...] = ()  # Its sections of `[training]`.
     learns: bool = True
     neural: bool = False  # Training it takes TensorFlow. Scoring with it does not.
+    trees: bool = False  # They take the judge's answer as a feature.
     fine_tunes: bool = False  # It trains the encoder too, and its networks serve later versions.
 
 
 LABEL_FREE, LINEAR, DEFAULT_KIND, MOST_ACCURATE = "builtin", "linear", "xgboost", "stack"
 KINDS = {
     "builtin": Kind("builtin", learns=False),
-    "xgboost": Kind("boosted", ("xgboost",)),
-    "forest": Kind("forest", ("forest",)),
+    "linear": Kind("builtin"),  # with a head, or a fitted ranker
+    "xgboost": Kind("boosted", ("xgboost",), trees=True),
+    "forest": Kind("forest", ("forest",), trees=True),
     "cnn": Kind("cnn", ("cnn",), neural=True),
     "malstm": Kind("malstm", ("malstm",), neural=True),
-    "stack": Kind("stack", ("stack", "xgboost"), neural=True, fine_tunes=True),
+    "stack": Kind("stack", ("stack", "xgboost"), neural=True, trees=True, fine_tunes=True),
 }
 TRAINED = [name for name, kind in KINDS.items() if kind.learns]
 

@@ -34,6 +34,13 @@ class Neighbours(NamedTuple):
     similarities: np.ndarray
 
 
+class Before(NamedTuple):
+    """Limits each query to the rows with a lower number than its own."""
+
+    rows: np.ndarray
+    queries: np.ndarray
+
+
 def cell_count(largest_scope: int) -> int:
     """0 while exact search is quicker."""
     return 2 * isqrt(largest_scope) if largest_scope > _LARGEST_EXACT_SCOPE else 0
@@ -101,29 +108,37 @@ class Index:
         self._block_cells = cell_of_row[self._rows[self._block_starts[:-1]]]
         self._first_blocks = np.append(np.cumsum(opens_block)[scope_starts] - 1, len(self._block_cells))
 
-    def search(self, vectors: np.ndarray, scopes: np.ndarray, k: int, threads: int) -> Neighbours:
+    def search(
+        self, vectors: np.ndarray, scopes: np.ndarray, k: int, threads: int, before: Before | None = None
+    ) -> Neighbours:
         """The k nearest rows in each query's scope. Quickest when the queries are sorted by cell."""
-        return self._search_in_order(np.argsort(scopes, kind="stable"), vectors, scopes, k, threads)
+        return self._search_in_order(np.argsort(scopes, kind="stable"), vectors, scopes, k, threads, before)
 
     def search_itself(self, k: int, threads: int) -> Neighbours:
-        return self._search_in_order(self._rows, self._vectors, self._scopes, k, threads)
+        return self._search_in_order(self._rows, self._vectors, self._scopes, k, threads, None)
 
     def _search_in_order(
-        self, order: np.ndarray, vectors: np.ndarray, scopes: np.ndarray, k: int, threads: int
+        self, order: np.ndarray, vectors: np.ndarray, scopes: np.ndarray, k: int, threads: int, before: Before | None
     ) -> Neighbours:
         rows = np.full((len(vectors), k), -1, dtype=np.int64)
         similarities = np.full((len(vectors), k), np.nan, dtype=np.float32)
 
         def search_share(share: slice) -> None:
             queries = order[share]
-            rows[queries], similarities[queries] = self._search_sorted(vectors[queries], scopes[queries], k)
+            rows[queries], similarities[queries] = self._search_sorted(
+                vectors[queries], scopes[queries], k, before and Before(before.rows, before.queries[queries])
+            )
 
         if len(self._rows) and k:
             map_in_threads(search_share, _shares(len(order), threads), threads)
         return Neighbours(rows, similarities)
 
-    def _search_sorted(self, vectors: np.ndarray, scopes: np.ndarray, k: int) -> Neighbours:
+    def _search_sorted(self, vectors: np.ndarray, scopes: np.ndarray, k: int, before: Before | None) -> Neighbours:
         from dupwatch.models.search.scanning import TopK
+
+        def allowed(asking: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            in_scope = scopes[asking, None] == self._scopes[rows]
+            return in_scope & (before.rows[rows] < before.queries[asking, None]) if before else in_scope
 
         best = TopK(vectors, k)
         visits = self._plan_visits(vectors, scopes)
@@ -132,8 +147,7 @@ class Index:
         for block, asking in zip(blocks[starts], np.split(queries, starts)[1:], strict=True):
             rows = self._rows[self._block_starts[block] : self._block_starts[block + 1]]
             shared = self._scopes[rows[0]] != self._scopes[rows[-1]]
-            allowed = scopes[asking, None] == self._scopes[rows] if shared else None
-            best.scan(asking, rows, self._vectors, self._inverse_norms, allowed)
+            best.scan(asking, rows, self._vectors, self._inverse_norms, allowed if shared or before else None)
         rows, scores = best.result()
         return Neighbours(rows, np.clip(scores * inverse_norms(vectors)[:, None], -1, 1))
 

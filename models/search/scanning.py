@@ -3,7 +3,7 @@
 The products are whole numbers, so a cosine does not depend on what else was in the same product.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import faiss
@@ -44,17 +44,16 @@ class TopK:
         rows: np.ndarray,
         vectors: np.ndarray,
         inverse_norms: np.ndarray,
-        allowed: np.ndarray | None = None,
+        allowed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
     ) -> None:
-        """Shows vectors[rows] to the queries numbered in `asking`, or only where allowed[query, row]."""
+        """Shows vectors[rows] to the queries numbered in `asking`, or only where allowed(queries, rows)."""
         queries = self._queries.take(asking, axis=0)
         for start in range(0, len(rows), _MEMBERS_AT_ONCE):
-            columns = slice(start, start + _MEMBERS_AT_ONCE)
-            shown = rows[columns]
+            shown = rows[start : start + _MEMBERS_AT_ONCE]
             ids = _LAST_ROW - shown
             for part, scores in score_tiles(queries, vectors.take(shown, axis=0), inverse_norms[shown]):
                 if allowed is not None:
-                    scores[~allowed[part, columns]] = -np.inf
+                    scores[~allowed(asking[part], shown)] = -np.inf
                 self._heaps.add_result_subset(asking[part], scores, ids)
 
     def result(self) -> tuple[np.ndarray, np.ndarray]:

@@ -4,21 +4,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dupwatch.models.base.archive import nothing
 from dupwatch.models.base.vectors import unit
 
 FEWEST_TO_WHITEN = 300
 _SHRINKAGE = 3  # Times the mean variance: only the strongest directions are damped.
 
 
-def _nothing() -> np.ndarray:
-    return np.empty(0, np.float32)
-
-
 @dataclass(frozen=True, eq=False)
 class Rescaling:
-    offset: np.ndarray = field(default_factory=_nothing)  # It puts the cosines of a user's encoder on the usual scale.
-    mean: np.ndarray = field(default_factory=_nothing)  # This and the matrix whiten texts that are not English.
-    matrix: np.ndarray = field(default_factory=_nothing)
+    offset: np.ndarray = field(default_factory=nothing)  # It puts the cosines of a user's encoder on the usual scale.
+    mean: np.ndarray = field(default_factory=nothing)  # This and the matrix whiten texts that are not English.
+    matrix: np.ndarray = field(default_factory=nothing)
 
     @property
     def whitens(self) -> bool:

@@ -1,6 +1,6 @@
 """A retrain in memory: from labels to a challenger, and from a challenger to a verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from dupwatch.models.base.control import Curve, TrainingControl
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.base.settings import TrainingSettings
 from dupwatch.models.base.vectors import pair_cosines
+from dupwatch.models.judge.memory import Memory
 from dupwatch.models.model import Model
 from dupwatch.models.scorers.learner import TrainingTask
 from dupwatch.models.scorers.registry import DEFAULT_KIND, KINDS, module_of
@@ -18,11 +19,12 @@ from dupwatch.models.scorers.trained import TrainedScorer
 from dupwatch.models.training.balancing import balanced, log_odds_of
 from dupwatch.models.training.calibration import calibrate
 from dupwatch.models.training.evaluation import Evaluation, review_weights
+from dupwatch.models.training.forecast import Sample, changed_flags, evidence_of, forecast, sample_keys
 from dupwatch.models.training.gate import GateResult, compare, fault_of_labels
 from dupwatch.models.training.label_set import LabelSet
 from dupwatch.models.training.mining import VectorProvider, mine_pairs
-from dupwatch.models.training.record import GATE, STOPPING, TRAINING, TUNING
-from dupwatch.models.training.splits import FEWEST_OTHERS, Split, TooFewLabels
+from dupwatch.models.training.record import GATE, STOPPING, TRAINING, TUNING, Comparison
+from dupwatch.models.training.splits import FEWEST_OTHERS, NO_TEXTS, Split, TooFewLabels
 from dupwatch.models.training.threshold import with_threshold
 
 _NEARLY_ALL = 0.9
@@ -36,6 +38,12 @@ class Trained(NamedTuple):
     learnt: np.ndarray  # The hashes of the texts that it has seen.
 
 
+class Outlook(NamedTuple):
+    forecast: Comparison | None = None
+    added: np.ndarray = np.empty((0, 2), np.int64)
+    removed: np.ndarray = np.empty((0, 2), np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class Experiment:
     labels: LabelSet
@@ -44,13 +52,14 @@ class Experiment:
     runtime: Runtime
     active: Model
     published: np.ndarray  # The probabilities of the collection's flags and possible duplicates.
+    memory: Memory = field(default_factory=Memory)
 
     def train(
         self, start: Model, kind: str, settings: TrainingSettings, control: TrainingControl, with_tuning: bool = False
     ) -> Trained:
         """`start` gives the encoder and the tables. `with_tuning` adds the encoder's texts to the task."""
         parts = (TRAINING, STOPPING, TUNING) if with_tuning else (TRAINING, STOPPING)
-        seen = mine_pairs(start, self.labels, self.split, parts, self.provider, self.runtime)
+        seen = mine_pairs(start, self.labels, self.split, parts, self.provider, self.runtime, self.memory)
         natural, stopping = seen.examples(TRAINING), seen.examples(STOPPING)
         if natural.is_duplicate.all():
             raise TooFewLabels(
@@ -61,7 +70,7 @@ class Experiment:
         training, watched = (balanced(part, settings.balance, settings.seed) for part in (natural, stopping))
         tuning = seen.examples(TUNING) if with_tuning else None
         earlier = self.active.scorer.learner if isinstance(self.active.scorer, TrainedScorer) else None
-        task = TrainingTask(training, watched, settings, control, tuning, earlier)
+        task = TrainingTask(training, watched, settings, control, tuning, earlier, start.judge is not None)
         learner, curve = module_of(kind).train(task)
         scorer = calibrate(kind, learner, natural, stopping, log_odds_of(training) - log_odds_of(natural))
         model, warning = with_threshold(scorer, seen, self.label_weights, settings.target_precision)
@@ -74,7 +83,7 @@ class Experiment:
 
         def on_stopping(start: Model) -> Evaluation:
             model = self.train(start, DEFAULT_KIND, settings, control).model
-            seen = mine_pairs(model, self.labels, self.split, [STOPPING], self.provider, self.runtime)
+            seen = mine_pairs(model, self.labels, self.split, [STOPPING], self.provider, self.runtime, self.memory)
             return Evaluation(model, seen, STOPPING)
 
         return self.compare(on_stopping(one), on_stopping(other)).won
@@ -82,11 +91,28 @@ class Experiment:
     def evaluate(self, model: Model, learnt: np.ndarray) -> Evaluation:
         """The model at work on the gate's texts."""
         return Evaluation(
-            model, mine_pairs(model, self.labels, self.split, [GATE], self.provider, self.runtime, learnt), GATE
+            model,
+            mine_pairs(model, self.labels, self.split, [GATE], self.provider, self.runtime, self.memory, learnt),
+            GATE,
         )
 
     def compare(self, challenger: Evaluation, active: Evaluation) -> GateResult:
         return compare(challenger, active, self.label_weights)
+
+    def outlook(self, challenger: Evaluation, active: Evaluation) -> Outlook:
+        """What the challenger would publish, if any labelled text is stored."""
+        if self.provider.stored_texts(active.model) is None:
+            return Outlook()
+        models, threshold = (active.model, challenger.model), challenger.model.threshold
+        keys = sample_keys(models, self.provider, self.runtime.threads)
+        old, new = (Sample(one, self.provider.all_stored_texts(one), keys, self.memory, self.runtime) for one in models)
+        examples = challenger.mined.examples(GATE)
+        pairs = examples.pairs
+        held_out = challenger.model.score(pairs.corpus, pairs.left, pairs.right, self.runtime)
+        evidence, in_a_run = evidence_of(examples, held_out, challenger.mined, active.mined, NO_TEXTS)
+        evidence = evidence.take(in_a_run)
+        expected = forecast(new, old, evidence, [threshold], self.labels.hashes)[0] if evidence.suffices else None
+        return Outlook(expected, *changed_flags(new, old, threshold))
 
     def fault_of_labels(self, challenger: Evaluation) -> str:
         """Why no gain of this challenger should be believed, or nothing."""
@@ -105,7 +131,9 @@ class Experiment:
         labels, weights = self.labels, np.ones(len(self.labels))
         chosen = labels.reviewed & np.isin(self.split.of_labels(labels), (STOPPING, GATE))
         if chosen.any() and len(self.published):
-            seen = mine_pairs(self.active, labels, self.split, (STOPPING, GATE), self.provider, self.runtime)
+            seen = mine_pairs(
+                self.active, labels, self.split, (STOPPING, GATE), self.provider, self.runtime, self.memory
+            )
             scores = self.active.score(seen.corpus, labels.left[chosen], labels.right[chosen], self.runtime)
             weights[chosen] = review_weights(scores, self.published, self.active.threshold)
         return weights

@@ -1,6 +1,7 @@
 """Decides whether a challenger is better than the model in use, on texts that neither has learnt from."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from scipy.stats import rankdata
@@ -13,6 +14,8 @@ _ROUNDS = 1000
 # Standard deviations above chance. A test of all labels has power to spare, and one of the gate's has not.
 _ALL_LABELS_Z, _GATE_Z = 3.1, 2.3
 _INVERTED_AUC = 0.35
+MOST_PRECISION_LOST, LEAST_PRECISION = 0.1, 0.75
+_MOST_TIMES_THE_LABELS = 20
 
 
 @dataclass(frozen=True)
@@ -24,16 +27,35 @@ class GateResult:
     def won(self) -> bool:
         return self.comparison["interval"][0] > 0
 
-    def in_words(self, rival: str) -> str:
-        ours, theirs = self.comparison["challenger"], self.comparison["active"]
-        low, high = self.comparison["interval"]
-        standing = "better than" if low > 0 else "worse than" if high < 0 else "not shown to be better than"
-        advice = ". That includes no gain: more labels may settle it" if low <= 0 <= high else ""
-        return (
-            f"{standing} {rival}: F0.5 {ours['f_half']:.3f} against {theirs['f_half']:.3f}"
-            f" on {self.comparison['groups']:,} held-out groups,"
-            f" a gain of {low:+.3f} to {high:+.3f} (95% interval){advice}"
+    def in_words(self, rival: str, labels: int) -> str:
+        return in_words(self.comparison, rival, labels, f"on {self.comparison['groups']:,} held-out groups")
+
+
+def in_words(comparison: Comparison, rival: str, labels: int, where: str) -> str:
+    ours, theirs = comparison["challenger"]["f_half"], comparison["active"]["f_half"]
+    return verdict(
+        f"F0.5 {ours:.3f} against {theirs:.3f} {where}", comparison["gain"], comparison["interval"], rival, labels
+    )
+
+
+def verdict(figures: str, gain: float, interval: tuple[float, float], rival: str, labels: int) -> str:
+    low, high = interval
+    standing = "better than" if low > 0 else "worse than" if high < 0 else "not shown to be better than"
+    advice = ""
+    if low <= 0 <= high:
+        # An interval narrows with the root of the number of labels.
+        times = min(((gain - low) / gain) ** 2, _MOST_TIMES_THE_LABELS) if gain > 0 else 2
+        advice = (
+            f". That includes no gain: about {ceil(labels * max(times - 1, 0.1) / 10) * 10:,} more labels may settle it"
         )
+    return f"{standing} {rival}: {figures}, a gain of {low:+.3f} to {high:+.3f} (95% interval){advice}"
+
+
+def fault_of_precision(comparison: Comparison, margin: float = 0) -> str:
+    ours, theirs = comparison["challenger"]["precision"], comparison["active"]["precision"]
+    if ours < theirs - MOST_PRECISION_LOST + margin or ours < min(theirs, LEAST_PRECISION + margin):
+        return f"the precision of its flags would fall from {theirs:.2f} to {ours:.2f}"
+    return ""
 
 
 def compare(challenger: Evaluation, active: Evaluation, label_weights: np.ndarray) -> GateResult:

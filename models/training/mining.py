@@ -12,11 +12,13 @@ import numpy as np
 
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.clustering.pipeline import candidate_pairs
+from dupwatch.models.judge.memory import Memory
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.scorers.learner import Examples
 from dupwatch.models.search.index import (
     NEIGHBOURS,
+    Before,
     Index,
     Neighbours,
     assign_cells,
@@ -42,6 +44,7 @@ class StoredTexts(NamedTuple):
     hashes: np.ndarray
     scopes: np.ndarray
     vectors: np.ndarray
+    places: np.ndarray  # How many items came before each.
     texts: Callable[[np.ndarray], list[str]]  # Of these rows.
 
 
@@ -53,6 +56,8 @@ class VectorProvider(Protocol):
     def stored_texts(self, model: Model) -> StoredTexts | None:
         """None if no labelled text is stored."""
         ...
+
+    def all_stored_texts(self, model: Model) -> StoredTexts: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,12 +122,17 @@ def mine_pairs(
     parts: Sequence[int],
     provider: VectorProvider,
     runtime: Runtime,
+    memory: Memory,
     barred: np.ndarray = NO_TEXTS,
+    whole_lists: bool = False,
 ) -> MinedPairs:
-    """Search for the texts of these parts. No unlabelled text whose hash is `barred` is brought in."""
+    """Search for the texts of these parts. No unlabelled text whose hash is `barred` is brought in.
+
+    With `whole_lists`, the neighbours of all stored texts come along, and not only those of the covered ones.
+    """
     size = len(labels.texts)
     wanted = np.flatnonzero(np.isin(split.part, parts))
-    vectors = np.zeros((size, model.encoder.dimensions), np.int8)
+    vectors = np.zeros((size, model.dimensions), np.int8)
     vectors[wanted] = provider.vectors(model, wanted)
     found = Neighbours(np.full((size, NEIGHBOURS), -1), np.full((size, NEIGHBOURS), np.nan, np.float32))
     stored_texts = provider.stored_texts(model)
@@ -134,17 +144,18 @@ def mine_pairs(
     found.similarities[loose] = near.similarities
     texts, hashes, part, similarities = labels.texts, labels.hashes, split.part, found.similarities.copy()
     similarities[~labels.covered | (labels.covered.sum() < _FEWEST_FOR_SCOPES)] = np.nan
-    weights = dict.fromkeys(parts, 1.0)
+    weights, times = dict.fromkeys(parts, 1.0), None
 
     if stored_texts is not None and len(stored):
-        search = _searcher(stored_texts, len(stored), runtime.threads)
+        search = searcher(model, stored_texts, len(stored), runtime.threads)
         near = search(places[stored])
         similarities[stored] = found.similarities[stored] = near.similarities
-        met = model.worth_scoring(near.similarities) & labels.covered[stored, None]
+        met = model.worth_scoring(near.similarities) & (labels.covered[stored, None] | whole_lists)
         outside = ~np.isin(stored_texts.hashes, np.r_[labels.hashes, barred])
         extra, hosts = _closest_hosts(near, met & outside[near.rows])
         texts, hashes = texts + stored_texts.texts(extra), np.r_[hashes, stored_texts.hashes[extra]]
         part, vectors = np.r_[part, part[stored[hosts]]], np.r_[vectors, stored_texts.vectors[extra]]
+        times = np.append(stored_texts.places, np.nan)[np.r_[places, extra]]
         similarities = np.r_[similarities, search(extra).similarities]
         rows = found.rows[stored] = np.where(near.rows >= 0, places_in(hashes, stored_texts.hashes)[near.rows], -1)
         strangers = met & (np.r_[split.family, [-1] * (len(extra) + 1)][rows] != split.family[stored, None])
@@ -157,7 +168,7 @@ def mine_pairs(
     padded = Neighbours(np.pad(found.rows, padding, constant_values=-1), np.pad(found.similarities, padding))
     left, right = candidate_pairs(model, padded)
     inside = part[left] == part[right]
-    corpus = Corpus(texts, vectors, similarities)
+    corpus = Corpus(texts, vectors, similarities, times, memory=memory)
     return MinedPairs(model, labels, split, runtime, corpus, hashes, part, left[inside], right[inside], weights)
 
 
@@ -181,7 +192,7 @@ def _synthetic_scopes(split: Split, rows: np.ndarray) -> np.ndarray:
     return np.where(split.part[rows] == TRAINING, scope[family], -1 - split.part[rows])
 
 
-def _searcher(stored_texts: StoredTexts, queries: int, threads: int) -> Callable[[np.ndarray], Neighbours]:
+def searcher(model: Model, stored_texts: StoredTexts, queries: int, threads: int) -> Callable[[np.ndarray], Neighbours]:
     centroids = cells = None
     count = cell_count(int(np.unique(stored_texts.scopes, return_counts=True)[1].max()))
     if count and queries > _EXACT_QUERIES:
@@ -190,7 +201,8 @@ def _searcher(stored_texts: StoredTexts, queries: int, threads: int) -> Callable
     index = Index(stored_texts.vectors, stored_texts.scopes, centroids, cells)
 
     def search(rows: np.ndarray) -> Neighbours:
-        found = index.search(stored_texts.vectors[rows], stored_texts.scopes[rows], NEIGHBOURS + 1, threads)
+        before = Before(stored_texts.places, stored_texts.places[rows]) if model.ranks_older else None
+        found = index.search(stored_texts.vectors[rows], stored_texts.scopes[rows], NEIGHBOURS + 1, threads, before)
         others = np.argsort(found.rows == rows[:, None], axis=1, kind="stable")[:, :NEIGHBOURS]
         return Neighbours(*(np.take_along_axis(column, others, axis=1) for column in found))
 

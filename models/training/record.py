@@ -1,11 +1,12 @@
 """What is kept of a training beside the model. It names labels by id, so that a purged text is gone."""
 
-import io
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 import numpy as np
+
+from dupwatch.models.base.archive import Archived
 
 TUNING, TRAINING, STOPPING, GATE = range(4)
 PART_NAMES = ("tuning", "training", "stopping", "gate")
@@ -34,8 +35,9 @@ class Details(TypedDict, total=False):
     """A version's details. A label-free version has `texts` and little else."""
 
     texts: int
-    recipe: int  # Versions of the first release have neither this nor `judge`.
+    recipe: int  # Versions of the first release have none of these three.
     judge: bool
+    tickets: bool
     job_id: int
     plan: dict[str, Any]  # What the retrain set out to do, which later ones go by.
     encoder_digest: str
@@ -49,11 +51,16 @@ class Details(TypedDict, total=False):
     metrics: dict[str, float]  # On the gate's labelled pairs: average_precision, accuracy, log_loss.
     compared_with: int  # A version.
     gate: Comparison
+    forecast: Comparison  # The flags that both would publish, where labels on stored items can tell.
+    folds: int  # If each label was held out in turn.
+    ranking: dict[
+        str, Any
+    ]  # Of tickets: their number, and for both versions the share with a duplicate in the top five.
     promoted: bool
 
 
 @dataclass(frozen=True)
-class TrainingRecord:
+class TrainingRecord(Archived):
     label_ids: np.ndarray
     label_parts: np.ndarray  # For each of them, one of the parts above.
     learnt: np.ndarray  # Hashes of the texts that this version or an earlier one has learnt from.
@@ -66,18 +73,11 @@ class TrainingRecord:
     # All the gate's pairs whose truth is known, mined ones too: the stream that calibration is for.
     stream_is_duplicate: np.ndarray
     stream_probabilities: np.ndarray
+    # A sample of the stored pairs whose flags it would change: two text keys a row.
+    added: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    removed: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
 
     FILE = "record.npz"
-
-    def to_bytes(self) -> bytes:
-        buffer = io.BytesIO()
-        np.savez_compressed(buffer, **{field.name: getattr(self, field.name) for field in fields(self)})
-        return buffer.getvalue()
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> TrainingRecord:
-        with np.load(io.BytesIO(data)) as arrays:
-            return cls(**arrays)
 
 
 def supported_metrics(details: Mapping[str, Any]) -> dict[str, float]:

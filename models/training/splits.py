@@ -34,19 +34,29 @@ class Split(NamedTuple):
         return np.where(self.part[labels.left] == self.part[labels.right], self.part[labels.left], DROPPED)
 
 
-def check_enough(labels: LabelSet) -> None:
+def check_enough(labels: LabelSet, of_tickets: bool = False) -> None:
+    """Tickets can be ranked from their duplicates alone."""
     duplicates = int(labels.is_duplicate.sum())
-    others, mined = len(labels) - duplicates, labels.complete.any()
-    if len(labels) >= FEWEST_LABELS and duplicates >= FEWEST_DUPLICATES and (mined or others >= FEWEST_OTHERS):
+    others, mined = len(labels) - duplicates, bool(labels.complete.any())
+    if of_tickets:
+        needed, enough = f"{FEWEST_DUPLICATES} duplicates", duplicates >= FEWEST_DUPLICATES
+    else:
+        needed = f"{FEWEST_LABELS} labels, with {FEWEST_DUPLICATES} duplicates"
+        needed += "" if mined else f" and {FEWEST_OTHERS} pairs that are not"
+        enough = len(labels) >= FEWEST_LABELS and duplicates >= FEWEST_DUPLICATES and (mined or others >= FEWEST_OTHERS)
+    if enough:
         return
     advice = "Review pairs with `dupwatch serve`, or add them with `dupwatch labels import`."
     if duplicates >= FEWEST_LABELS and not mined:
         advice += " If the labels cover most duplicates of their texts, import them again with --complete."
     raise TooFewLabels(
-        f"training needs at least {FEWEST_LABELS} labels, with {FEWEST_DUPLICATES} duplicates and"
-        f" {FEWEST_OTHERS} pairs that are not; "
-        f"there are {duplicates:,} duplicates and {others:,} others. {advice}"
+        f"training needs at least {needed}; there are {duplicates:,} duplicates and {others:,} others. {advice}"
     )
+
+
+def unsplit(labels: LabelSet) -> Split:
+    """For a model that is cross-validated."""
+    return Split(np.full(len(labels.texts), TRAINING, np.int8), families(labels))
 
 
 def split(labels: LabelSet, learnt: np.ndarray = NO_TEXTS, tuned: np.ndarray = NO_TEXTS, tune: bool = False) -> Split:
@@ -54,7 +64,7 @@ def split(labels: LabelSet, learnt: np.ndarray = NO_TEXTS, tuned: np.ndarray = N
 
     With `tune`, some of the training texts are set aside to tune an encoder on.
     """
-    family = _families(labels)
+    family = families(labels)
     size = len(family)
     sizes = np.bincount(family[labels.left], minlength=size)
     has_duplicate = np.bincount(family[labels.left], labels.is_duplicate, size) > 0
@@ -90,7 +100,7 @@ def split(labels: LabelSet, learnt: np.ndarray = NO_TEXTS, tuned: np.ndarray = N
     return result
 
 
-def _families(labels: LabelSet) -> np.ndarray:
+def families(labels: LabelSet) -> np.ndarray:
     """A family that would swallow the rest is cut along its labels of "not a duplicate"."""
     size = len(labels.texts)
     # To a scorer, texts that differ in case or a closing question mark are one text.

@@ -6,10 +6,15 @@ import numpy as np
 from sklearn.metrics import accuracy_score, average_precision_score, log_loss
 
 from dupwatch.models.encoders.transformer import is_pretrained
+from dupwatch.models.model import Model
 from dupwatch.models.scorers.registry import KINDS
 from dupwatch.models.training.evaluation import Evaluation
 from dupwatch.models.training.gate import GateResult
+from dupwatch.models.training.label_set import LabelSet
+from dupwatch.models.training.linear_gate import Challenge
+from dupwatch.models.training.mining import places_in
 from dupwatch.models.training.record import DROPPED, GATE, PART_NAMES, TUNING, Details, TrainingRecord
+from dupwatch.models.training.splits import NO_TEXTS
 
 _LIBRARIES = {"dupwatch", "numpy", "scipy", "xgboost", "tensorflow", "keras", "onnxruntime", "tokenizers", "rapidfuzz"}
 
@@ -36,7 +41,37 @@ def summarise(evaluation: Evaluation, result: GateResult, learnt: np.ndarray) ->
     )
     counts = {"total": len(labels), "duplicates": int(labels.is_duplicate.sum()), "gate_duplicates": int(truth.sum())}
     counts |= {name: int((parts == part).sum()) for part, name in [*enumerate(PART_NAMES), (DROPPED, "dropped")]}
-    details = Details(
+    return _details(model, labels, counts, truth, probabilities) | {"gate": result.comparison}, record
+
+
+def summarise_linear(challenge: Challenge, labels: LabelSet, learnt: np.ndarray) -> tuple[Details, TrainingRecord]:
+    """It has too few parameters to remember a text, so it adds none to those that are barred from later gates."""
+    model, examples, probabilities = challenge.learnt
+    size = len(examples.pairs.corpus)
+    keys = np.minimum(labels.left, labels.right) * size + np.maximum(labels.left, labels.right)
+    held_out = probabilities[places_in(examples.pairs.left * size + examples.pairs.right, keys)]
+    record = TrainingRecord(
+        label_ids=labels.ids,
+        label_parts=np.full(len(labels), GATE, np.int8),
+        learnt=learnt,
+        tuned=NO_TEXTS,
+        gate_label_ids=labels.ids,
+        gate_is_duplicate=labels.is_duplicate,
+        gate_probabilities=held_out,
+        gate_together=np.zeros((len(labels), 2), bool),
+        stream_is_duplicate=examples.is_duplicate,
+        stream_probabilities=probabilities,
+        added=challenge.added,
+        removed=challenge.removed,
+    )
+    counts = {"total": len(labels), "duplicates": int(labels.is_duplicate.sum()), "gate": len(labels)}
+    return _details(model, labels, counts, labels.is_duplicate, held_out) | challenge.details, record
+
+
+def _details(
+    model: Model, labels: LabelSet, counts: dict[str, int], truth: np.ndarray, probabilities: np.ndarray
+) -> Details:
+    return Details(
         texts=len(labels.texts),
         encoder_digest=model.encoder.digest,
         labels=counts,
@@ -50,6 +85,4 @@ def summarise(evaluation: Evaluation, result: GateResult, learnt: np.ndarray) ->
             "accuracy": float(accuracy_score(truth, probabilities >= model.threshold)),
             "log_loss": float(log_loss(truth, probabilities, labels=[False, True])),
         },
-        gate=result.comparison,
     )
-    return details, record

@@ -6,6 +6,8 @@ import numpy as np
 
 from dupwatch.models.clustering.measures import measures_of
 from dupwatch.models.model import Model
+from dupwatch.models.scorers.judged import Judge
+from dupwatch.models.scorers.registry import KINDS
 from dupwatch.models.scorers.trained import TrainedScorer
 from dupwatch.models.training.calibration import wilson_lower_bound
 from dupwatch.models.training.evaluation import Evaluation
@@ -22,8 +24,10 @@ def with_threshold(
 ) -> tuple[Model, str]:
     """The finished model, and a warning if the target is out of reach."""
 
+    judge = Judge() if mined.model.judge and KINDS[scorer.kind].trees else None
+
     def model_at(threshold: float) -> Model:
-        return replace(mined.model, scorer=replace(scorer, threshold=threshold), threshold=threshold, judge=None)
+        return replace(mined.model, scorer=replace(scorer, threshold=threshold), threshold=threshold, judge=judge)
 
     evaluation = Evaluation(model_at(_TRIED[0]), mined, STOPPING)
     counts = np.array([evaluation.counts(evaluation.canonical(cut), label_weights).sum(axis=0) for cut in _TRIED])

@@ -22,7 +22,7 @@ def test_two_reviewers_at_once_while_a_worker_runs(fleet):
                 client.post("/review", data=question | {"answer": answer}).raise_for_status()
                 client.post("/api/jobs", json={"kind": "dedup", "full": True}).raise_for_status()
                 answered.append(frozenset(ids_of(driver, question)))
-            client.post("/review/undo", data=dict(forms(client.get("/review").text))["/review/undo"]).raise_for_status()
+            client.post("/review/undo", data=next(forms(client.get("/review").text))[1]).raise_for_status()
             return set(answered[:-1])
 
     with serving() as address, ThreadPoolExecutor() as pool:

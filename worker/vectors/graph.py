@@ -13,6 +13,7 @@ from dupwatch.models.search.index import NEIGHBOURS as LIST_LENGTH
 from dupwatch.worker.vectors.arrays import contains, key_set, records
 from dupwatch.worker.vectors.keys import scope_key
 from dupwatch.worker.vectors.segments import READINGS, VECTORS, Segment, Segments
+from dupwatch.worker.vectors.timeline import Timeline
 
 
 def empty_lists(keys: np.ndarray) -> np.ndarray:
@@ -41,7 +42,7 @@ def read_links(segments: Segments, graph: Sequence[Segment], keys: np.ndarray) -
 def read_vectors(segments: Segments, model: Model, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Those of the sorted keys that have a vector, with their scopes and vectors."""
     scopes = np.zeros(len(keys), np.int64)
-    vectors = np.zeros((len(keys), model.encoder.dimensions), np.int8)
+    vectors = np.zeros((len(keys), model.dimensions), np.int8)
     found = segments.look_up(segments.of(VECTORS, model.vector_versions), keys, scope=scopes, vector=vectors)
     return (keys, scopes, vectors) if found.all() else (keys[found], scopes[found], vectors[found])
 
@@ -55,7 +56,8 @@ def read_corpus(
     similarities = np.full((len(keys), LIST_LENGTH), np.nan, np.float32)
     segments.look_up(lists, keys, similarities=similarities)
     memory = Memory([segments.rows(part) for part in segments.of(READINGS)] if model.judge else ())
-    return keys, scopes, Corpus([texts[key] for key in keys.tolist()], vectors, similarities, memory=memory)
+    places = Timeline(segments.conn, segments.collection_id).places(keys) if model.ranks_older else None
+    return keys, scopes, Corpus([texts[key] for key in keys.tolist()], vectors, similarities, places, memory=memory)
 
 
 def merge_lists(lists: np.ndarray, neighbours: np.ndarray, similarities: np.ndarray) -> None:

@@ -66,7 +66,7 @@ def read_part(
     """Rows are in the order of their keys, so that ties fall alike however the segments are cut."""
     keys = segments.keys(chosen)
     scopes = np.zeros(len(keys), np.int64)
-    vectors = np.zeros((len(keys), model.encoder.dimensions), np.int8)
+    vectors = np.zeros((len(keys), model.dimensions), np.int8)
     segments.look_up(chosen, keys, scope=scopes, vector=vectors)
     if only_scopes is not None and not (wanted := contains(only_scopes, scopes)).all():
         keys, scopes, vectors = keys[wanted], scopes[wanted], vectors[wanted]

@@ -18,6 +18,7 @@ VECTORS = "vectors"  # key, scope, vector. Only live texts have one.
 CENTROIDS = "centroids"  # key (the cell's number), vector
 CELLS = "cells"  # key, cell
 NEIGHBOURS = "neighbours"  # key, neighbours, similarities. Only staged, until they are scored.
+NEWER = "newer"  # The same, of the newer tickets whose lists a changed one may belong in.
 GRAPH = "graph"  # key, neighbours, similarities, probabilities
 READINGS = "readings"  # key (of a pair), margins: what the judge has said
 

@@ -52,10 +52,12 @@ def is_renewable(conn: sa.Connection, version: ModelVersion) -> bool:
     return not (KINDS[version.kind].learns or collections.get(conn, version.collection_id).model_held)
 
 
-def outdated_by(version: ModelVersion, settings: Settings) -> str:
+def outdated_by(version: ModelVersion, settings: Settings, collection: str) -> str:
     """Why a label-free version would not be made like this today, or nothing."""
     if version.details.get("recipe") != RECIPE:
         return "refitted because dupwatch was upgraded"
+    if settings.tickets_of(collection) not in (None, version.details["tickets"]):
+        return "refitted because the setting `tickets` has changed"
     return "refitted because the judge was switched off" if version.details["judge"] and not settings.judge else ""
 
 

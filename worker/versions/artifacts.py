@@ -38,5 +38,6 @@ def register(
         threshold=float(model.threshold),
         fitted_on=items.count(conn, collection_id),
         gate_note=gate_note,
-        details=details | {"recipe": model.tables.recipe, "judge": model.judge is not None},
+        details=details
+        | {"recipe": model.tables.recipe, "judge": model.judge is not None, "tickets": model.ranks_older},
     )

@@ -15,9 +15,11 @@ from dupwatch.models.encoders.base import Encoder
 from dupwatch.models.encoders.names import DEFAULT_ENCODER, is_static
 from dupwatch.models.encoders.registry import pretrained
 from dupwatch.models.judge import network
-from dupwatch.models.model import Model, fit_builtin
+from dupwatch.models.model import Model, fit_builtin, for_tickets
+from dupwatch.models.scorers.registry import LABEL_FREE
 from dupwatch.models.text.language import TEXTS_LOOKED_AT, are_mostly_foreign
 from dupwatch.models.text.tables import words_in
+from dupwatch.models.tickets.vectors import are_tickets
 from dupwatch.worker.config.settings import Settings
 from dupwatch.worker.engine.step import Step
 from dupwatch.worker.vectors.arrays import contains, key_set
@@ -36,21 +38,34 @@ class Networks(NamedTuple):
     encoder: Encoder
     judge: bool
     lacking: str = ""  # What would have suited the texts, but cannot be had.
+    tickets: bool = False
 
     def fitted(self, texts: Sequence[str], settings: Settings) -> Model:
-        return fit_builtin(texts, self.encoder, settings.runtime(), self.judge)
+        return self.finished(fit_builtin(texts, self.encoder, settings.runtime(), self.judge), texts)
+
+    def finished(self, model: Model, texts: Sequence[str]) -> Model:
+        return for_tickets(model, texts) if self.tickets else model
 
     def noted(self, gate_note: str) -> str:
         return f"{gate_note}. It goes without {self.lacking}, which could not be loaded" if self.lacking else gate_note
 
 
-def networks_for(texts: Sequence[str], settings: Settings, chosen: Encoder | None = None) -> Networks:
+def is_of_tickets(texts: Sequence[str], settings: Settings, collection: str) -> bool:
+    said = settings.tickets_of(collection)
+    return are_tickets(texts[:TEXTS_LOOKED_AT]) if said is None else said
+
+
+def networks_for(texts: Sequence[str], settings: Settings, collection: str, chosen: Encoder | None = None) -> Networks:
     """Those that suit the texts, as far as this machine can get them."""
-    runtime = settings.runtime()
+    runtime, tickets = settings.runtime(), is_of_tickets(texts, settings, collection)
     encoder = chosen or pretrained(DEFAULT_ENCODER, runtime)
-    if is_static(encoder.name):
-        return Networks(encoder, judge=False)
-    return networks_in(are_mostly_foreign(texts, words_in(encoder.tokenizer(runtime).get_vocab())), settings, chosen)
+    foreign = are_mostly_foreign(texts, words_in(encoder.tokenizer(runtime).get_vocab()))
+    if is_static(encoder.name) or (tickets and not foreign):
+        networks = Networks(encoder, judge=False)
+    else:
+        networks = networks_in(foreign, settings, chosen)
+    # The ranker leans on the encoder, and the other model on spelling where the encoder does not know the language.
+    return networks._replace(tickets=tickets and (networks.encoder.multilingual or not foreign))
 
 
 def networks_in(foreign: bool, settings: Settings, chosen: Encoder | None = None) -> Networks:
@@ -68,9 +83,9 @@ def networks_in(foreign: bool, settings: Settings, chosen: Encoder | None = None
         return Networks(encoder, False, lacking)
 
 
-def unregistered(texts: Sequence[str], settings: Settings) -> Model:
+def unregistered(texts: Sequence[str], settings: Settings, collection: str) -> Model:
     """For reading commands in a collection that has no version yet."""
-    return networks_for(texts, settings).fitted(texts, settings)
+    return networks_for(texts, settings, collection).fitted(texts, settings)
 
 
 def ensure_active(step: Step) -> tuple[ModelVersion, int]:
@@ -79,14 +94,14 @@ def ensure_active(step: Step) -> tuple[ModelVersion, int]:
         active = registry.find(conn, step.collection_id)
         if active is not None and not activation.is_renewable(conn, active):
             return active, 0
-        cause = _cause_to_renew(conn, active, step.settings)
+        cause = _cause_to_renew(conn, active, step)
         if active is not None and not cause and (active.details.get("judge") or is_static(active.encoder)):
             return active, 0
         texts = items.sample_texts(conn, step.collection_id, FIT_SAMPLE if cause else TEXTS_LOOKED_AT)
         chosen = artifacts.load(conn, active).encoder if active and _has_chosen_encoder(conn, active) else None
-    networks = networks_for(texts, step.settings, chosen)
+    networks = networks_for(texts, step.settings, step.job.collection, chosen)
     if active is not None and not cause:
-        if not networks.judge and networks.encoder.name == active.encoder:
+        if networks.encoder.name == active.encoder and (not networks.judge or active.details["tickets"]):
             return active, 0
         cause = f"refitted to use {'the judge' if networks.judge else 'the multilingual encoder'}"
         with step.store.read() as conn:
@@ -95,9 +110,17 @@ def ensure_active(step: Step) -> tuple[ModelVersion, int]:
     return replace_active(step, active, model, len(texts), networks.noted(cause), by=f"job {step.job.id}"), encoded
 
 
+def still_fitting(conn: sa.Connection, step: Step, encoder: str) -> ModelVersion | None:
+    """The latest label-free version on that encoder, unless a run would make it anew."""
+    versions = [
+        one for one in registry.every(conn, step.collection_id) if (one.kind, one.encoder) == (LABEL_FREE, encoder)
+    ]
+    return versions[-1] if versions and not _cause_to_renew(conn, versions[-1], step) else None
+
+
 def adapted(step: Step, model: Model) -> tuple[Model, int]:
-    """With its judge adapted to a sample. The run needs the vectors and readings too, so they are kept."""
-    if model.judge is None:
+    """Adapted to a sample. The run needs the vectors and readings too, so they are kept."""
+    if not model.adapts:
         return model, 0
     with step.store.read() as conn:
         keys = key_set(items.sample_keys(conn, step.collection_id, pipeline.TEXTS_TO_ADAPT_TO))
@@ -129,12 +152,12 @@ def replace_active(
         return version
 
 
-def _cause_to_renew(conn: sa.Connection, active: ModelVersion | None, settings: Settings) -> str:
+def _cause_to_renew(conn: sa.Connection, active: ModelVersion | None, step: Step) -> str:
     if active is None:
         return activation.FIRST_MODEL
     if items.count(conn, active.collection_id) >= max(2 * active.fitted_on, 1):
         return "refitted because the collection has doubled"
-    return activation.outdated_by(active, settings)
+    return activation.outdated_by(active, step.settings, step.job.collection)
 
 
 def _has_chosen_encoder(conn: sa.Connection, active: ModelVersion) -> bool:

@@ -17,6 +17,7 @@ from dupwatch.worker.engine.reports import latest_jobs
 from dupwatch.worker.versions import activation
 
 LISTED_JOBS = 3
+LABELS_SCORED = 1_000
 # A report is one file with its styles and pictures inside. It may run nothing and fetch nothing.
 REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'; sandbox"
 
@@ -37,6 +38,23 @@ def show(visit: TheVisit) -> Response:
             jobs=latest_jobs(conn, collection_id, JobKind.RETRAIN, LISTED_JOBS),
             busy=any(job["progress"] for job in latest_jobs(conn, collection_id, JobKind.DEDUP, 1)),
         )
+
+
+@router.get("/models/tradeoff.svg")
+def tradeoff(visit: TheVisit) -> Response:
+    """A picture of its own, since scoring the labels may take seconds."""
+    from dupwatch.lookup.evaluating import on_stored_labels
+    from dupwatch.reporting.charts import by_threshold
+
+    settings, collection_id = visit.site.settings, visit.collection.id
+    with visit.site.store.read() as conn:
+        active = activation.existing_version(conn, collection_id, None)
+        state = active.id, labels.newest(conn, collection_id), labels.count(conn, collection_id)
+        if (picture := visit.cache.tradeoff.get(state)) is None:
+            scored = on_stored_labels(conn, settings, active, LABELS_SCORED)
+            picture = by_threshold(scored, settings.threshold_of(visit.collection.name) or active.threshold)
+            visit.cache.tradeoff = {state: picture}
+    return Response(picture, media_type="image/svg+xml", headers={"content-security-policy": REPORT_POLICY})
 
 
 @router.get("/models/{version}/report")

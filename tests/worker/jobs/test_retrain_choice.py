@@ -28,6 +28,7 @@ def plan_for(labels, *earlier, minutes=60, promoted=True, failed=False, **params
         (19_999, 60, True, "xgboost"),
         (20_000, 59, True, "xgboost"),
         (90_000, 90, False, "xgboost"),
+        (4_999, 90, False, "linear"),
     ],
 )
 def test_a_schedule_trains_a_stack_given_the_labels_and_the_time(labels, minutes, automatic, kind):
@@ -60,9 +61,9 @@ def test_the_fast_encoder_is_never_stacked():
 
 
 def test_the_encoder_is_tried_again_when_the_labels_have_doubled_unless_it_was_chosen():
-    first = plan_for(500)
-    second = plan_for(900, first)
+    first = plan_for(5000)
+    second = plan_for(9000, first)
     assert (first.encoder_is_open, second.encoder_is_open) == (True, False)
-    assert plan_for(1000, first, second).encoder_is_open
+    assert plan_for(10_000, first, second).encoder_is_open
     assert plan_for(600, first, model="stack").encoder_is_open
     assert not plan_for(9000, plan_for(500, encoder="accurate"), model="stack").encoder_is_open

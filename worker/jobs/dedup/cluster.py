@@ -16,7 +16,6 @@ from dupwatch.worker.jobs.dedup.run import Run
 from dupwatch.worker.vectors.arrays import contains, key_set
 from dupwatch.worker.vectors.graph import read_corpus, read_links
 
-POSSIBLE_PER_ITEM = 5
 STAGED_PAIRS = "pairs/"
 
 
@@ -78,7 +77,7 @@ def _possibles(run: Run, corpus: Corpus, nodes: Nodes, found: clusters.Clusters,
     wanted = np.flatnonzero((older >= 0) & (older < newer))
     wanted = wanted[found.canonical[newer[wanted]] != found.canonical[older[wanted]]]
     wanted = wanted[np.lexsort((-likely["probability"][wanted], newer[wanted]))]
-    wanted = wanted[np.arange(len(wanted)) - np.searchsorted(newer[wanted], newer[wanted]) < POSSIBLE_PER_ITEM]
+    wanted = wanted[np.arange(len(wanted)) - np.searchsorted(newer[wanted], newer[wanted]) < run.model.listed_per_item]
     newer, older = newer[wanted], older[wanted]
     chances = likely["probability"][wanted].astype(float).round(DECIMALS)
     columns = (nodes.first_items[newer], nodes.keys[newer], nodes.first_items[older], nodes.keys[older], chances)

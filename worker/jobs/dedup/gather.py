@@ -7,7 +7,7 @@ from dupwatch.worker.engine.step import Step
 from dupwatch.worker.jobs.dedup.run import Run
 from dupwatch.worker.vectors.arrays import contains, key_set, locate
 from dupwatch.worker.vectors.graph import merge_lists, read_lists
-from dupwatch.worker.vectors.segments import NEIGHBOURS
+from dupwatch.worker.vectors.segments import NEIGHBOURS, NEWER
 
 
 def gather(step: Step) -> None:
@@ -28,7 +28,7 @@ def gather(step: Step) -> None:
 
 def _revise_old_lists(run: Run, shard: np.ndarray, searched: np.ndarray) -> None:
     with run.reading() as segments:
-        found = read_lists(segments, segments.of(NEIGHBOURS), shard)
+        found = read_lists(segments, segments.of(NEWER if run.model.ranks_older else NEIGHBOURS), shard)
         finders, places = np.nonzero(~np.isnan(found["similarities"]) & ~contains(searched, found["neighbours"]))
         old, similarities = found["neighbours"][finders, places], found["similarities"][finders, places]
         lists = read_lists(segments, run.lists(segments), key_set(old))

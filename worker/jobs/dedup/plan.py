@@ -55,7 +55,7 @@ def _nothing_changed(conn: sa.Connection, step: Step) -> bool:
     collection, active = collections.get(conn, step.collection_id), registry.find(conn, step.collection_id)
     if active is None or _must_redo_all(step, collection, active):
         return False
-    if activation.is_renewable(conn, active) and activation.outdated_by(active, step.settings):
+    if activation.is_renewable(conn, active) and activation.outdated_by(active, step.settings, step.job.collection):
         return False
     return collection.revision == collection.published_revision
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from dupwatch.db.records import ModelVersion
 from dupwatch.models.encoders.names import DEFAULT_ENCODER, is_static
-from dupwatch.models.scorers.registry import DEFAULT_KIND, KINDS, MOST_ACCURATE, can_train_networks
+from dupwatch.models.scorers.registry import DEFAULT_KIND, KINDS, LINEAR, MOST_ACCURATE, can_train_networks
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.engine.messages import RetrainParams
 
 # Fewer labels do more for the scorer than for an encoder.
 _LABELS_TO_TUNE_FAST = 5_000
+_LABELS_FOR_TREES = 5_000
 _LABELS_FOR_STACK, _MINUTES_FOR_STACK = 20_000, 60
 # What is costly is done again, unasked, only once the labels have grown by these factors.
 _GROWTH_FOR_NETWORKS, _GROWTH_FOR_ENCODER_COMPARISON = 1.25, 2
@@ -42,7 +43,7 @@ class Plan:
     @property
     def tunes_encoder(self) -> bool:
         fits_fast = is_static(self.encoder) and not self.keeps_encoder
-        return self.trains_networks or (fits_fast and self.labels >= _LABELS_TO_TUNE_FAST)
+        return self.trains_networks or (fits_fast and self.labels >= _LABELS_TO_TUNE_FAST and self.kind != LINEAR)
 
     @property
     def encoder_share(self) -> float:
@@ -57,6 +58,7 @@ def choose(
     versions: Sequence[ModelVersion],
     encoders_used: Collection[str],
     last_one_failed: bool,
+    of_tickets: bool = False,
 ) -> Plan:
     asked_kind, asked_encoder = params.model, params.encoder
     # Here and not where the job is asked for: a client without TensorFlow may have workers with it.
@@ -70,13 +72,14 @@ def choose(
     justified = labels >= _LABELS_FOR_STACK and minutes >= _MINUTES_FOR_STACK and not is_static(encoder)
     due = all(labels >= _GROWTH_FOR_NETWORKS * plan.labels for plan in earlier if plan.trains_networks)
     # A machine that cannot train networks, for want of memory or of TensorFlow, must still get new trees.
-    left_to_us = params.automatic and not last_one_failed and can_train_networks()
+    left_to_us = params.automatic and not last_one_failed and can_train_networks() and not of_tickets
     networks = KINDS[asked_kind].fine_tunes if asked_kind else left_to_us and justified and due
     if networks and is_static(encoder):
         raise Refused("`stack` fine-tunes a transformer, which `fast` is not: add --encoder accurate")
     keeps_encoder = active is not None and asked_encoder is None and not networks
     keeps_stack = keeps_encoder and active is not None and KINDS[active.kind].fine_tunes
-    kind = asked_kind or (MOST_ACCURATE if networks or keeps_stack else DEFAULT_KIND)
+    plain = LINEAR if of_tickets or labels < _LABELS_FOR_TREES else DEFAULT_KIND
+    kind = asked_kind or (MOST_ACCURATE if networks or keeps_stack else plain)
 
     # To return to the default from another encoder is a choice too.
     chosen = asked_encoder or any(plan.encoder_was_asked for plan in earlier)
@@ -88,7 +91,7 @@ def choose(
         encoder_was_asked=asked_encoder is not None,
         keeps_encoder=keeps_encoder,
         changes_encoder=encoder != in_use,
-        encoder_is_open=unchosen and (networks or untried),
+        encoder_is_open=unchosen and (networks or untried) and kind != LINEAR,
         minutes=minutes,
         labels=labels,
         newest_label=newest_label,

@@ -13,7 +13,8 @@ from dupwatch.models.encoders.bert import DISTANCES
 from dupwatch.models.encoders.names import DEFAULT_ENCODER, is_static
 from dupwatch.models.encoders.registry import pretrained
 from dupwatch.models.encoders.transformer import as_transformer
-from dupwatch.models.model import Model
+from dupwatch.models.model import Model, fit_builtin
+from dupwatch.models.scorers.registry import KINDS, LABEL_FREE, LINEAR
 from dupwatch.models.training.record import TRAINING, TUNING, Details
 from dupwatch.models.training.tuning import fine_tuned, with_fast_encoder
 from dupwatch.worker.config.errors import Refused
@@ -41,18 +42,14 @@ def fit(step: Step) -> None:
     if active is None and plan.learns:
         with progress.part(0, 0.05):
             _register_first(step, sample)
-    networks = label_free.Networks(_starting_encoder(retrain, in_use), judge=False)
-    # A trained scorer has no judge, so only a start that may itself become active gets one.
-    if not is_static(plan.encoder) and (plan.changes_encoder or not plan.learns):
-        networks = label_free.networks_for(sample, step.settings, networks.encoder)
-    with progress.part(0, 0.05 if plan.learns or is_static(plan.encoder) else 1):
-        start, _ = label_free.adapted(step, networks.fitted(sample, step.settings))
-    if is_static(plan.encoder) and not plan.keeps_encoder:
-        tuning = (retrain.labels, retrain.split) if plan.learns else None
-        with progress.part(0.05, 1):
-            start = with_fast_encoder(start, sample, runtime, tuning)
-    if not plan.learns:
-        return _activate_label_free(retrain, start, networks, len(sample))
+    with step.store.read() as conn:
+        fitting = label_free.still_fitting(conn, step, plan.encoder) if plan.kind == LINEAR else None
+        start = fitting and artifacts.load(conn, fitting)
+    if start is None:
+        networks = _networks(retrain, sample, in_use)
+        start = _label_free(retrain, networks, sample)
+        if not plan.learns:
+            return _activate_label_free(retrain, start, networks, len(sample))
     if plan.encoder_is_open:
         start = suited_to_language(retrain, start, sample)
     curve = None
@@ -65,6 +62,28 @@ def fit(step: Step) -> None:
         retrain.stage(conn, {"start": artifact, "encoder_curve": json.dumps(curve and curve._asdict()).encode()})
         step.then(conn, "retrain.encode")
     return None
+
+
+def _networks(retrain: RetrainState, sample: list[str], in_use: Encoder | None) -> label_free.Networks:
+    plan, step = retrain.plan, retrain.step
+    networks = label_free.networks_for(sample, step.settings, step.job.collection, _starting_encoder(retrain, in_use))
+    # `cnn` and `malstm` read the texts themselves. Their start has a judge only if it may itself become active.
+    judge = (
+        networks.judge
+        and not is_static(plan.encoder)
+        and (not KINDS[plan.kind].neural or KINDS[plan.kind].trees or plan.changes_encoder)
+    )
+    return networks._replace(judge=judge, tickets=networks.tickets and plan.kind in (LABEL_FREE, LINEAR))
+
+
+def _label_free(retrain: RetrainState, networks: label_free.Networks, sample: list[str]) -> Model:
+    plan, runtime = retrain.plan, retrain.runtime
+    model = fit_builtin(sample, networks.encoder, runtime, networks.judge)
+    if is_static(plan.encoder) and not plan.keeps_encoder:
+        with progress.part(0, 0.9):
+            model = with_fast_encoder(model, sample, runtime, (retrain.labels, retrain.split) if plan.learns else None)
+    with progress.part(0, 0.05 if plan.trains_networks else 1):
+        return label_free.adapted(retrain.step, networks.finished(model, sample))[0]
 
 
 def _starting_encoder(retrain: RetrainState, in_use: Encoder | None) -> Encoder:
@@ -96,7 +115,9 @@ def _topped_up(sample: list[str], retrain: RetrainState) -> list[str]:
 
 def _register_first(step: Step, sample: list[str]) -> None:
     """The model that a first run would have made: the gate compares with it, and a rollback returns to it."""
-    networks = label_free.networks_for(sample, step.settings, pretrained(DEFAULT_ENCODER, step.settings.runtime()))
+    networks = label_free.networks_for(
+        sample, step.settings, step.job.collection, pretrained(DEFAULT_ENCODER, step.settings.runtime())
+    )
     first, _ = label_free.adapted(step, networks.fitted(sample, step.settings))
     gate_note = networks.noted(activation.FIRST_MODEL)
     label_free.replace_active(step, None, first, len(sample), gate_note, activated_by(step))

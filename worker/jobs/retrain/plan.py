@@ -6,7 +6,7 @@ from dupwatch.db.ledger import jobs
 from dupwatch.db.queries import items, labels, registry
 from dupwatch.db.states import RAN_TO_END, REVIEWED, JobKind, JobState
 from dupwatch.models.encoders.names import is_static
-from dupwatch.models.scorers.registry import KINDS, LABEL_FREE
+from dupwatch.models.scorers.registry import KINDS, LABEL_FREE, LINEAR
 from dupwatch.worker.engine.messages import Outcome
 from dupwatch.worker.engine.step import Step
 from dupwatch.worker.jobs.retrain.choice import choose
@@ -29,8 +29,9 @@ def plan(step: Step) -> None:
 
 def _plan_work(step: Step) -> None:
     from dupwatch.models.training.label_set import LabelSet
-    from dupwatch.models.training.splits import NO_TEXTS, TooFewLabels, check_enough, split
+    from dupwatch.models.training.splits import NO_TEXTS, TooFewLabels, check_enough, split, unsplit
     from dupwatch.worker.jobs.retrain.state import RetrainState, learnt_texts, tuned_texts
+    from dupwatch.worker.versions import label_free
 
     with step.store.read() as conn:
         rows, newest = labels.for_training(conn, step.collection_id), labels.newest(conn, step.collection_id)
@@ -39,18 +40,19 @@ def _plan_work(step: Step) -> None:
         versions = registry.every(conn, step.collection_id)
         used = {one.encoder for one in registry.history(conn, step.collection_id)}
         last = jobs.latest(conn, step.collection_id, JobKind.RETRAIN, RAN_TO_END)
+        sample = items.sample_texts(conn, step.collection_id, label_free.TEXTS_LOOKED_AT)
+    of_tickets = label_free.is_of_tickets(sample, step.settings, step.job.collection)
     params = params_of(step)
     label_set = LabelSet.of([(*row[:-1], row[-1] in REVIEWED) for row in rows])
     minutes = params.budget or step.settings.training.budget_minutes
     failed = last is not None and last.state == JobState.FAILED
-    chosen = choose(params, minutes, len(rows), newest, versions, used, failed)
+    chosen = choose(params, minutes, len(rows), newest, versions, used, failed, of_tickets)
 
     try:
-        check_enough(label_set)
-        labelled = (
-            label_set,
-            split(label_set, learnt, tuned if chosen.keeps_encoder else NO_TEXTS, chosen.tunes_encoder),
-        )
+        check_enough(label_set, of_tickets and chosen.kind == LINEAR)
+        tuned = tuned if chosen.keeps_encoder else NO_TEXTS
+        parts = unsplit(label_set) if chosen.kind == LINEAR else split(label_set, learnt, tuned, chosen.tunes_encoder)
+        labelled = label_set, parts
     except TooFewLabels as shortage:
         if params.model is not None or not chosen.encoder_was_asked:
             return give_up(step, str(shortage), newest)

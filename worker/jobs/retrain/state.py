@@ -9,9 +9,10 @@ import numpy as np
 import sqlalchemy as sa
 
 from dupwatch.db.ledger import job_data
-from dupwatch.db.queries import published, registry
+from dupwatch.db.queries import labels, published, registry
 from dupwatch.db.records import ModelVersion
 from dupwatch.models.base.control import TrainingControl
+from dupwatch.models.judge.memory import Memory
 from dupwatch.models.model import Model
 from dupwatch.models.training.label_set import LabelSet
 from dupwatch.models.training.record import TrainingRecord
@@ -20,6 +21,7 @@ from dupwatch.worker.engine.step import Step
 from dupwatch.worker.jobs.retrain.choice import Plan
 from dupwatch.worker.jobs.retrain.vectors import StoredVectors
 from dupwatch.worker.vectors.arrays import from_bytes, to_bytes
+from dupwatch.worker.vectors.segments import READINGS, Segments
 from dupwatch.worker.versions import artifacts
 
 if TYPE_CHECKING:
@@ -87,6 +89,16 @@ class RetrainState:
             return version, artifacts.load(conn, version)
 
     @cached_property
+    def memory(self) -> Memory:
+        with self.step.store.read() as conn:
+            segments = Segments(conn, self.step.settings, self.step.collection_id)
+            return Memory([segments.rows(part) for part in segments.of(READINGS)])
+
+    def keep_readings(self, conn: sa.Connection) -> None:
+        """For the next step, and the next run."""
+        Segments(conn, self.step.settings, self.step.collection_id).add(READINGS, "", self.memory.fresh())
+
+    @cached_property
     def experiment(self) -> Experiment:
         return self.experiment_with(self.provider)
 
@@ -96,27 +108,39 @@ class RetrainState:
         with self.step.store.read() as conn:
             reviewed = self.labels.reviewed.any()
             listed = published.probabilities(conn, self.step.collection_id) if reviewed else []
-        return Experiment(self.labels, self.split, provider, self.runtime, self.active[1], np.array(listed))
+        return Experiment(
+            self.labels, self.split, provider, self.runtime, self.active[1], np.array(listed), self.memory
+        )
+
+
+def record_of(conn: sa.Connection, version: ModelVersion) -> TrainingRecord | None:
+    stored = registry.file(conn, version.id, TrainingRecord.FILE)
+    return TrainingRecord.from_bytes(stored) if stored else None
 
 
 def learnt_texts(conn: sa.Connection, collection_id: int) -> np.ndarray:
-    """The hashes of all texts that any version has learnt from."""
-    trained = [version for version in registry.every(conn, collection_id) if "labels" in version.details]
-    return _record(conn, trained[-1]).learnt if trained else NO_TEXTS
+    """The hashes of all texts that any version could remember."""
+    records = (record_of(conn, version) for version in reversed(registry.every(conn, collection_id)))
+    return next((record.learnt for record in records if record), NO_TEXTS)
+
+
+def texts_seen_by(conn: sa.Connection, version: ModelVersion) -> np.ndarray:
+    """Those that this version may have learnt from."""
+    if (record := record_of(conn, version)) is None:
+        return NO_TEXTS
+    if "folds" not in version.details:
+        return record.learnt
+    return np.array(
+        [row[1:3] for row in labels.by_ids(conn, version.collection_id, record.label_ids)], np.int64
+    ).ravel()
 
 
 def tuned_texts(conn: sa.Connection, version: ModelVersion | None) -> np.ndarray:
     """Those that a version's networks were trained on, perhaps for an earlier version."""
     if version is None:
         return NO_TEXTS
-    if "labels" in version.details:
-        return _record(conn, version).tuned
-    digest = artifacts.load(conn, version).encoder.digest
-    for other in registry.every(conn, version.collection_id):
-        if other.details.get("encoder_digest") == digest:
-            return _record(conn, other).tuned
-    return NO_TEXTS
-
-
-def _record(conn: sa.Connection, version: ModelVersion) -> TrainingRecord:
-    return TrainingRecord.from_bytes(registry.file(conn, version.id, TrainingRecord.FILE) or b"")
+    digest = version.details.get("encoder_digest") or artifacts.load(conn, version).encoder.digest
+    sharing = [
+        one for one in registry.every(conn, version.collection_id) if one.details.get("encoder_digest") == digest
+    ]
+    return next((record.tuned for one in (version, *sharing) if (record := record_of(conn, one))), NO_TEXTS)

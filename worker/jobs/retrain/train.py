@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from dupwatch.models.scorers.registry import KINDS
+from dupwatch.models.scorers.registry import KINDS, LINEAR
 from dupwatch.models.training.record import TUNING
 from dupwatch.models.training.splits import TooFewLabels
 from dupwatch.worker.engine.step import Step
@@ -19,7 +19,8 @@ def encode(step: Step) -> None:
     needed = (retrain.split.part != TUNING) | retrain.plan.trains_networks
     retrain.provider.vectors(retrain.start, np.flatnonzero(needed))
     with step.finish() as conn:
-        step.then(conn, "retrain.train")
+        # A `linear` model is held out as it is trained, so one step does both.
+        step.then(conn, "retrain.gate" if retrain.plan.kind == LINEAR else "retrain.train")
 
 
 def train(step: Step) -> None:
@@ -49,5 +50,6 @@ def train(step: Step) -> None:
     }
     with step.finish() as conn:
         retrain.stage(conn, staged)
+        retrain.keep_readings(conn)
         step.then(conn, "retrain.gate")
     return None

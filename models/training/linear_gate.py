@@ -1,0 +1,188 @@
+"""Trains a `linear` challenger, chooses its threshold, and says whether it is better than the active version."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import average_precision_score
+
+from dupwatch.models.base.logistic import log_odds
+from dupwatch.models.base.runtime import Runtime
+from dupwatch.models.clustering.measures import bootstrap
+from dupwatch.models.judge.memory import Memory
+from dupwatch.models.model import Model, TicketModel
+from dupwatch.models.scorers.head import TERMS
+from dupwatch.models.tickets import ranker
+from dupwatch.models.training import gate
+from dupwatch.models.training.forecast import Evidence, Sample, changed_flags, evidence_of, forecast, sample_keys
+from dupwatch.models.training.label_set import LabelSet
+from dupwatch.models.training.linear import FOLDS, CrossValidated, train_head
+from dupwatch.models.training.mining import MinedPairs, VectorProvider, mine_pairs
+from dupwatch.models.training.ranking import first_duplicates, older_lists, train_ranker
+from dupwatch.models.training.record import TRAINING, Comparison, Details
+from dupwatch.models.training.splits import unsplit
+
+_THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 0.9)
+_PRECISION_MARGIN = 0.04  # A forecast errs, so the threshold keeps clear of the limits.
+_FEWEST_TO_COMPARE = 10
+_MATCHING_ROUNDS = 3
+
+
+class Finding(NamedTuple):
+    won: bool
+    lost: bool
+    words: str
+
+
+class Challenge(NamedTuple):
+    learnt: CrossValidated
+    won: bool
+    words: str
+    details: Details
+    added: np.ndarray
+    removed: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class LinearExperiment:
+    labels: LabelSet
+    provider: VectorProvider
+    runtime: Runtime
+    active: Model
+    rival: str  # The active version's name.
+    seen: np.ndarray  # Hashes of the texts that it has learnt from. They cannot speak for it.
+    memory: Memory
+    target_precision: float | None
+
+    def challenge(self, start: Model) -> Challenge:
+        mined, details, findings = self._mine(start, start.ranks_older), Details(folds=FOLDS), []
+        theirs = (
+            mined
+            if start.vector_versions == self.active.vector_versions
+            else self._mine(self.active, start.ranks_older)
+        )
+        if isinstance(start, TicketModel):
+            learnt, ranks = train_ranker(start, mined)
+            findings += self._compare_lists(mined, ranks, first_duplicates(replace(theirs, model=self.active)), details)
+        else:
+            learnt = train_head(start, mined)
+        evidence, in_a_run = evidence_of(
+            learnt.examples, learnt.probabilities, mined, replace(theirs, model=self.active), self.seen
+        )
+        on_stored = evidence.take(in_a_run)
+
+        keys = sample_keys([self.active, start], self.provider, self.runtime.threads)
+        new, old = self._sample(learnt.model, keys), self._sample(self.active, keys)
+        if on_stored.suffices and len(keys):
+            threshold, details["forecast"] = self._best(forecast(new, old, on_stored, _THRESHOLDS, self.labels.hashes))
+            findings.append(self._of_forecast(details["forecast"]))
+        else:
+            threshold, new = start.threshold, self._flagging_as_much(new, old)
+            findings += [] if findings else self._compare_pairs(evidence)
+
+        judged = learnt.examples.labelled
+        truth = learnt.examples.is_duplicate[judged]
+        fault = (
+            ""
+            if truth.all()
+            else gate.fault_of_labels(learnt.examples.pairs.cosines[judged], truth, learnt.probabilities[judged], truth)
+        )
+        won = not fault and any(one.won for one in findings) and not any(one.lost for one in findings)
+        needed = f"not shown to be better than {self.rival}: too few labels can compare them. About 100 more may do"
+        words = fault or ". It is ".join(one.words for one in findings) or needed
+        learnt = learnt._replace(model=replace(new.model, threshold=threshold))
+        return Challenge(learnt, won, words, details, *changed_flags(new, old, threshold))
+
+    def _mine(self, model: Model, whole_lists: bool) -> MinedPairs:
+        split = unsplit(self.labels)
+        return mine_pairs(
+            model, self.labels, split, [TRAINING], self.provider, self.runtime, self.memory, whole_lists=whole_lists
+        )
+
+    def _sample(self, model: Model, keys: np.ndarray) -> Sample:
+        return Sample(model, self.provider.all_stored_texts(model), keys, self.memory, self.runtime)
+
+    def _best(self, forecasts: list[Comparison]) -> tuple[float, Comparison]:
+        def merit(tried: tuple[float, Comparison]) -> tuple[float, float]:
+            ours = tried[1]["challenger"]
+            if self.target_precision is not None:
+                return min(ours["precision"], self.target_precision), ours["recall"]
+            return not gate.fault_of_precision(tried[1], _PRECISION_MARGIN), ours["f_half"]
+
+        return max(zip(_THRESHOLDS, forecasts, strict=True), key=merit)
+
+    def _of_forecast(self, comparison: Comparison) -> Finding:
+        ours, theirs, target = (
+            comparison["challenger"]["precision"],
+            comparison["active"]["precision"],
+            self.target_precision,
+        )
+        where = f"expected of the unreviewed flags, at a precision of {ours:.2f} against {theirs:.2f}"
+        words = gate.in_words(comparison, self.rival, len(self.labels), where)
+        if target is not None:
+            return Finding(comparison["interval"][0] > 0 or theirs < target <= ours, ours < min(target, theirs), words)
+        fault = gate.fault_of_precision(comparison)
+        return Finding(
+            comparison["interval"][0] > 0,
+            bool(fault) or comparison["gain"] < 0,
+            f"{words}. But {fault}" if fault else words,
+        )
+
+    def _compare_lists(
+        self, mined: MinedPairs, ours: np.ndarray, theirs: np.ndarray, details: Details
+    ) -> list[Finding]:
+        tickets = older_lists(mined)[0]
+        tickets = tickets[~np.isin(mined.hashes[tickets], self.seen)]
+        if len(tickets) < _FEWEST_TO_COMPARE:
+            return []
+        ours, theirs = ours[tickets], theirs[tickets]
+        family = np.unique(mined.families[tickets], return_inverse=True)[1]
+        sums = np.column_stack([np.bincount(family, 1 / ours - 1 / theirs), np.bincount(family)])
+        gain, interval = (
+            float((1 / ours - 1 / theirs).mean()),
+            bootstrap(lambda rows: np.divide(*rows.sum(axis=0)), sums),
+        )
+        shares = {"challenger": float((ours <= 5).mean()), "active": float((theirs <= 5).mean())}
+        details["ranking"] = {"tickets": len(tickets), **shares}
+        figures = (
+            f"a duplicate in the top five for {shares['challenger']:.1%} against {shares['active']:.1%}"
+            f" of {len(tickets):,} held-out tickets; in mean reciprocal rank"
+        )
+        return [Finding(interval[0] > 0, gain < 0, gate.verdict(figures, gain, interval, self.rival, len(self.labels)))]
+
+    def _compare_pairs(self, evidence: Evidence) -> list[Finding]:
+        """Labels on texts that are not stored show only which version orders pairs better."""
+        if not evidence.suffices:
+            return []
+        family = np.unique(evidence.families, return_inverse=True)[1]
+
+        def precisions(drawn: np.ndarray) -> list[float]:
+            weights = evidence.weights * np.bincount(drawn, minlength=family.max() + 1)[family]
+            return [average_precision_score(evidence.is_duplicate, own, sample_weight=weights) for own in evidence[:2]]
+
+        theirs, ours = precisions(every := np.arange(family.max() + 1))
+        interval = bootstrap(lambda drawn: np.diff(precisions(drawn))[0], every)
+        figures = f"average precision {ours:.3f} against {theirs:.3f} on {len(family):,} held-out pairs"
+        return [
+            Finding(
+                interval[0] > 0, False, gate.verdict(figures, ours - theirs, interval, self.rival, len(self.labels))
+            )
+        ]
+
+    def _flagging_as_much(self, new: Sample, old: Sample) -> Sample:
+        """Where labels say nothing of the odds in a run, a better order may not bring more flags with it."""
+        wanted = int((old.best_probabilities() >= old.model.threshold).sum())
+        for _ in range(_MATCHING_ROUNDS if wanted >= _FEWEST_TO_COMPARE else 0):
+            last, threshold = log_odds(np.array([np.sort(new.best_probabilities())[-wanted], new.model.threshold]))
+            new = self._sample(_shifted(new.model, float(threshold - last)), new.keys)
+        return new
+
+
+def _shifted(model: Model, shift: float) -> Model:
+    if isinstance(model, TicketModel):
+        weights = model.ranker.weights + shift * (np.array(ranker.TERMS) == "bias")
+        return replace(model, ranker=replace(model.ranker, weights=weights))
+    assert model.head is not None
+    return replace(
+        model, head=replace(model.head, weights=model.head.weights + shift * (np.array(TERMS) == "bias in a run"))
+    )
