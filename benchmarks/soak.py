@@ -49,6 +49,8 @@ FAULTS = {
 }
 LASTING = ("fill_disk", "freeze_worker")  # Other steps must go on meanwhile.
 HOLDS = [f"{kind}{place}" for kind in STEPS for place in ("", ".inside")]
+# Faults can use up a step's attempts. A job that fails for any other cause is a finding.
+CAUSES = ("the database says", "each time its process died", "No space left on device")
 SHARE_STRUCK = 0.6
 NIGHTS_OF_A_COLLECTION = 6
 SETTINGS = {"RETRY_SECONDS": 0, "SHARD_SIZE": 40, "THREADS": 1, "JUDGE": False, "SERVER__RETRAIN_AFTER": 0}
@@ -103,13 +105,13 @@ class Soak:
             self._note(f"job {failed[0].id}", *checks.reported(users.driver, failed[0]))
             self._await_webhook()
             self.done["failed jobs"] += 1
-            if failed[0].refused:
+            if not any(cause in (failed[0].error or "") for cause in CAUSES):
                 break
             with self.fleet.store.write() as conn:
                 retry(conn, failed[0].id)
             self._see_through()
-        if bool(failed) != is_refused:
-            self._note(f"job {first}", f"refused: {failed[0].error}" if failed else "a broken snapshot was loaded")
+        if [job.refused for job in failed] != [True] * is_refused:
+            self._note(f"job {first}", f"failed: {failed[0].error}" if failed else "a broken snapshot was loaded")
         self.fleet.let_go("send-twice")
         self._await_webhook()
 
