@@ -10,8 +10,10 @@ import typer
 from dupwatch.commands import (
     collections,
     dedup,
+    evaluation,
     items,
     jobs,
+    labels,
     lookup,
     matching,
     serve,
@@ -37,8 +39,9 @@ app.command()(lookup.check)
 app.command()(matching.match)
 app.command()(lookup.score)
 app.command()(lookup.export)
-app.add_typer(training.labels_app, name="labels")
+app.add_typer(labels.app, name="labels")
 app.command()(training.retrain)
+app.command()(evaluation.evaluate)
 app.add_typer(versions.app, name="models")
 app.command()(status.status)
 app.add_typer(jobs.app, name="jobs")
