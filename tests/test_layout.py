@@ -10,7 +10,7 @@ PACKAGE = ROOT / "dupwatch"
 ROOMS = """
     db.states db.schema db.records db.bulk db.store db.foreign db.queries db.ledger
     models.base models.text models.search models.encoders models.judge models.pairs models.rules models.scorers
-    models.model models.clustering models.training
+    models.tickets models.model models.clustering models.training
     worker.config worker.engine worker.readers worker.vectors worker.versions worker.clusters worker.labels
     worker.items worker.jobs worker.service
     scheduler
