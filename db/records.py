@@ -42,7 +42,6 @@ class Item(NamedTuple):
     source: str
     text_key: int
     created_at: datetime
-    chosen: bool
     title: str
     body: str | None
 

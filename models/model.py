@@ -5,7 +5,7 @@ import json
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any, ClassVar
 
@@ -228,7 +228,13 @@ class TicketModel(Model):
     ) -> np.ndarray:
         probabilities = expit(logits)
         if len(likely := np.flatnonzero(probabilities > self.threshold * POSSIBLE_SHARE)):
-            held = self.by_title(corpus, left[likely], right[likely], runtime, siblings.are_siblings)
+            held = self.by_title(
+                corpus,
+                left[likely],
+                right[likely],
+                runtime,
+                partial(siblings.are_siblings, strictly=self.ranker.strict),
+            )
             probabilities[likely] = hold_back(probabilities[likely], np.array(held), self.threshold)
             identical = [fold(corpus.texts[left[pair]]) == fold(corpus.texts[right[pair]]) for pair in likely]
             probabilities[likely[identical]] = 1

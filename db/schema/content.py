@@ -27,7 +27,6 @@ items = numbered(
     required("text_key", sa.BigInteger),
     required("revision", sa.BigInteger),
     required("created_at", UtcTime),
-    required("chosen", sa.Boolean, "false"),  # by a reviewer, as its cluster's canonical item
     required("title", sa.Text),
     sa.Column("body", sa.Text),
     sa.Index("items_by_external_id", "external_id", "collection_id", unique=True),

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from dupwatch.commands.labels import app as labels_app  # noqa: F401
 from dupwatch.commands.options import Collection, Json, Wait
 from dupwatch.db.states import JobKind
 from dupwatch.install import existing_collection, open_install, user_name

@@ -9,7 +9,7 @@ from dupwatch.models.base.components import components
 from dupwatch.models.clustering.linkage import Links, average_linkage
 from dupwatch.models.search.index import NEIGHBOURS, nearest_within
 
-__all__ = ["Clusters", "Links", "cluster"]
+__all__ = ["CachedScores", "Clusters", "Links", "cluster"]
 
 type ScorePairs = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -34,7 +34,7 @@ def cluster(
     """Rows come in order of age: a cluster's lowest row is its canonical."""
     rows = np.arange(size)
     scopes = np.zeros(size, np.int64) if scopes is None else scopes
-    score = _CachedScores(score, size, links)
+    score = CachedScores(score, size, links)
     canonical, unsettled = rows.copy(), np.ones(size, bool)
     for _ in range(_MOST_ROUNDS):
         links = links.take(unsettled[links.left] & unsettled[links.right])
@@ -53,8 +53,8 @@ def cluster(
     return Clusters(canonical, probability)
 
 
-class _CachedScores:
-    """A judge that is asked only about pairs that have no score yet."""
+class CachedScores:
+    """A scorer that is asked only about pairs that have no score yet."""
 
     def __init__(self, score: ScorePairs, size: int, links: Links) -> None:
         self._score, self._size = score, size

@@ -33,6 +33,7 @@ class Ranker(Archived):
     timed: bool = False
     # From labels:
     metric: np.ndarray = field(default_factory=nothing)
+    strict: bool = True  # False once labels have shown that the tracker's chores are duplicates too.
 
     def logits(self, corpus: Corpus, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return (self.terms(corpus, left, right) * self.weights).sum(axis=1)

@@ -32,8 +32,8 @@ _SIGNATURE = re.compile(
 )
 
 
-def are_siblings(pairs: Pairs) -> np.ndarray:
-    """The pairs' vectors are those of the titles."""
+def are_siblings(pairs: Pairs, strictly: bool = True) -> np.ndarray:
+    """The pairs' vectors are those of the titles. Only `strictly` are chores and names told apart."""
     titles, bodies = _parts(pairs)
     words = titles.alignment
     own_words = missing_words(words).all(axis=1)
@@ -43,8 +43,10 @@ def are_siblings(pairs: Pairs) -> np.ndarray:
     # Under one body, such as a template or a passage, the titles are all that is said.
     lengths = bodies.parsed.length[bodies.rows]
     one_body = (bodies.parsed.identity[bodies.left] == bodies.parsed.identity[bodies.right]) & lengths.all(axis=1)
-    held = (rules.differences(titles) > 0) | own_names.all(axis=1) | (own_words & (is_chore | one_body))
-    return held | (is_chore & own_names.any(axis=1)) | _bodies_contrast(bodies)
+    # Two people's titles may differ in a number or a "not". Two titles that are otherwise the same may not.
+    cases = rules.cases_of(titles, rules.differences(titles))
+    held = ((cases >= 2) & (cases % 2 == 1)) | (own_words & one_body) | _bodies_contrast(bodies)
+    return held | strictly & (own_names.all(axis=1) | (is_chore & (own_words | own_names.any(axis=1))))
 
 
 def explain(pairs: Pairs, flagged: np.ndarray) -> list[str]:
@@ -57,13 +59,10 @@ def explain(pairs: Pairs, flagged: np.ndarray) -> list[str]:
             found[pair] = "same title, " + ("and much the same body" if flagged[pair] else "but the bodies differ")
     if len(doubtful := np.flatnonzero(same_title & ~flagged)):
         bodies = _parts(pairs.take(doubtful))[1]
-        contrasting = np.flatnonzero(_bodies_contrast(bodies))
-        for pair, reason in zip(
-            doubtful[contrasting],
-            reasons(bodies.take(contrasting), flagged[doubtful[contrasting]]) if len(contrasting) else (),
-            strict=True,
-        ):
-            found[pair] = reason
+        if (contrasting := _bodies_contrast(bodies)).any():
+            pairs_named = doubtful[contrasting].tolist()
+            for pair, reason in zip(pairs_named, reasons(bodies.take(contrasting), flagged[pairs_named]), strict=True):
+                found[pair] = reason
     return found
 
 

@@ -5,6 +5,7 @@ scores, can be learnt from their verdicts and carried over to the flags that nob
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.special import expit
 
 from dupwatch.models.base.logistic import fit_logistic, log_odds
 from dupwatch.models.base.runtime import Runtime
-from dupwatch.models.clustering.clusters import Links, cluster
+from dupwatch.models.clustering.clusters import CachedScores, Links, cluster
 from dupwatch.models.clustering.measures import measures_of
 from dupwatch.models.clustering.pipeline import candidate_pairs
 from dupwatch.models.judge.memory import Memory
@@ -30,7 +31,7 @@ _SAMPLE_TEXTS, _SEEDS_AT_ONCE = 2_500, 50
 _ROUNDS = 300
 _MOST_CHANGES_KEPT = 300
 # On the active version's log-odds, on what the challenger adds to them, and on the bias.
-_PRIOR, _PENALTY = np.array([1, 0, 0]), np.array([2, 1, 0.3])
+_PRIOR, _PENALTY = np.array([1, 0.5, 0]), np.array([2, 1, 0.3])
 
 
 class Evidence(NamedTuple):
@@ -60,9 +61,8 @@ def evidence_of(
     examples = examples.take(usable)
     active = theirs.model.score(theirs.corpus, rows[usable, 0], rows[usable, 1], theirs.runtime)
     families = ours.families[examples.pairs.rows].min(axis=1)
-    return Evidence(active, held_out[usable], examples.is_duplicate, examples.weights, families), ~are_alone(
-        examples.pairs
-    )
+    evidence = Evidence(active, held_out[usable], examples.is_duplicate, examples.weights, families)
+    return evidence, ~are_alone(examples.pairs)
 
 
 class Sample:
@@ -71,15 +71,13 @@ class Sample:
     def __init__(self, model: Model, stored: StoredTexts, keys: np.ndarray, memory: Memory, runtime: Runtime) -> None:
         rows = places_in(stored.hashes ^ stored.scopes, keys)
         near = searcher(model, stored, len(rows), runtime.threads)(rows)
-        self.model, self.keys, self.scopes, self._runtime = model, keys, stored.scopes[rows], runtime
+        self.model, self.keys, self.scopes = model, keys, stored.scopes[rows]
         self.corpus = Corpus(
             stored.texts(rows), stored.vectors[rows], near.similarities, stored.places[rows], memory=memory
         )
         left, right = candidate_pairs(model, Neighbours(places_in(rows, near.rows), near.similarities))
-        self.links = Links(left, right, self.score(left, right))
-
-    def score(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return self.model.score(self.corpus, left, right, self._runtime)
+        self.links = Links(left, right, model.score(self.corpus, left, right, runtime))
+        self.score = CachedScores(partial(model.score, self.corpus, runtime=runtime), len(keys), self.links)
 
     def flags(self, threshold: float) -> np.ndarray:
         """Each as its item's row times the size, plus its canonical item's."""
@@ -137,8 +135,8 @@ def forecast(
 
     def measures(weights: np.ndarray) -> np.ndarray:
         fit = fit_logistic(_terms(*evidence[:2]), evidence.is_duplicate, weights, _PRIOR, _PENALTY)
-        chances, to_find = expit(terms @ fit.coefficients), np.zeros(size)
-        np.maximum.at(to_find, newer, chances)
+        logits = terms @ fit.coefficients
+        chances, to_find = expit(logits), -np.expm1(-np.bincount(newer, np.logaddexp(0, logits)))  # any one of them
         return np.array([measures_of(np.array([[chances[own].sum(), len(own), to_find.sum()]])) for own in places])
 
     random, family = np.random.default_rng(0), np.unique(evidence.families, return_inverse=True)[1]

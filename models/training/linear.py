@@ -16,6 +16,7 @@ from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.rules.lookalikes import Difference
 from dupwatch.models.rules.step import CASES
 from dupwatch.models.scorers import head
+from dupwatch.models.scorers.features import are_alone
 from dupwatch.models.scorers.head import ODDS, TERMS, Head
 from dupwatch.models.scorers.judged import as_read
 from dupwatch.models.scorers.learner import Examples
@@ -27,7 +28,7 @@ FOLDS = 5
 _MOST_EXAMPLES = 8_000
 _METRIC_SHRINKAGE = 3  # Times the mean variance.
 # Penalties on the squared distance from the label-free model. Where there are several, the labels choose.
-_ON_ODDS, _ON_RULES, _ON_METRIC = (8, 8, 0.3, 0.3), 1, 3
+_ON_ODDS, _ON_RULES, _ON_METRIC = (30, 8, 0.3, 0.3), 1, 3
 _ON_FEATURES, _ON_STATE = (30, 300, 3000), (60, 300, 3000)
 _HELD_LOG_ODDS = -1.5  # What a rule is worth, until labels say otherwise.
 _LABELS_TO_OVERRULE, _DUPLICATES_TO_OVERRULE = 15, 5
@@ -67,6 +68,8 @@ def train_head(start: Model, mined: MinedPairs) -> CrossValidated:
     )
     prior = np.zeros(design.shape[1])
     prior[:2], prior[len(ODDS) + 2 : len(ODDS) + len(CASES)] = 1, _HELD_LOG_ODDS
+    # Clustering also scores pairs far beyond those that reviewers see, where a loose fit goes astray.
+    loosest = int(are_alone(pairs).mean() < 0.5)
     penalties = [
         np.r_[
             _ON_ODDS,
@@ -75,7 +78,7 @@ def train_head(start: Model, mined: MinedPairs) -> CrossValidated:
             _ON_METRIC,
             [on_state] * states.shape[1],
         ]
-        for on_features, on_state in product(_ON_FEATURES, _ON_STATE[: 1 + states.shape[1]])
+        for on_features, on_state in product(_ON_FEATURES[loosest:], _ON_STATE[loosest:][: 1 + states.shape[1]])
     ]
     fits = [fit_logistic(design, truth, weights, prior, penalty) for penalty in penalties]
     best = int(np.argmax([fit.evidence for fit in fits]))

@@ -22,8 +22,10 @@ from dupwatch.models.training.ranking import first_duplicates, older_lists, trai
 from dupwatch.models.training.record import TRAINING, Comparison, Details
 from dupwatch.models.training.splits import unsplit
 
-_THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 0.9)
+_THRESHOLDS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _PRECISION_MARGIN = 0.04  # A forecast errs, so the threshold keeps clear of the limits.
+# F0.5 is flat near its peak. Within so much of it, more right flags decide.
+_AS_GOOD, _NO_WORSE, _CLEARLY_MORE = 0.01, 0.02, 1.05
 _FEWEST_TO_COMPARE = 10
 _MATCHING_ROUNDS = 3
 
@@ -103,30 +105,27 @@ class LinearExperiment:
         return Sample(model, self.provider.all_stored_texts(model), keys, self.memory, self.runtime)
 
     def _best(self, forecasts: list[Comparison]) -> tuple[float, Comparison]:
-        def merit(tried: tuple[float, Comparison]) -> tuple[float, float]:
-            ours = tried[1]["challenger"]
-            if self.target_precision is not None:
-                return min(ours["precision"], self.target_precision), ours["recall"]
-            return not gate.fault_of_precision(tried[1], _PRECISION_MARGIN), ours["f_half"]
-
-        return max(zip(_THRESHOLDS, forecasts, strict=True), key=merit)
+        tried, target = list(zip(_THRESHOLDS, forecasts, strict=True)), self.target_precision
+        if target is not None:
+            return max(tried, key=lambda one: (min(one[1]["challenger"]["precision"], target), -one[0]))
+        tried = [one for one in tried if not gate.fault_of_precision(one[1], _PRECISION_MARGIN)] or tried
+        best = max(tried, key=lambda one: one[1]["gain"])
+        return next(
+            (one for one in tried if one[1]["gain"] >= best[1]["gain"] - _AS_GOOD and _finds_more(one[1])), best
+        )
 
     def _of_forecast(self, comparison: Comparison) -> Finding:
-        ours, theirs, target = (
-            comparison["challenger"]["precision"],
-            comparison["active"]["precision"],
-            self.target_precision,
-        )
+        ours, theirs = comparison["challenger"]["precision"], comparison["active"]["precision"]
         where = f"expected of the unreviewed flags, at a precision of {ours:.2f} against {theirs:.2f}"
-        words = gate.in_words(comparison, self.rival, len(self.labels), where)
-        if target is not None:
-            return Finding(comparison["interval"][0] > 0 or theirs < target <= ours, ours < min(target, theirs), words)
-        fault = gate.fault_of_precision(comparison)
-        return Finding(
-            comparison["interval"][0] > 0,
-            bool(fault) or comparison["gain"] < 0,
-            f"{words}. But {fault}" if fault else words,
-        )
+        better, words = comparison["interval"][0] > 0, gate.in_words(comparison, self.rival, len(self.labels), where)
+        if (target := self.target_precision) is not None:
+            return Finding(better or theirs < target <= ours, ours < min(target, theirs), words)
+        if fault := gate.fault_of_precision(comparison):
+            return Finding(False, True, f"{words}. But {fault}")
+        if better or not _finds_more(comparison):
+            return Finding(better, comparison["gain"] < 0, words)
+        more = comparison["challenger"]["recall"] / max(comparison["active"]["recall"], 1e-9) - 1
+        return Finding(True, False, f"no worse than {self.rival} in F0.5, with {more:.0%} more right flags {where}")
 
     def _compare_lists(
         self, mined: MinedPairs, ours: np.ndarray, theirs: np.ndarray, details: Details
@@ -138,17 +137,21 @@ class LinearExperiment:
         ours, theirs = ours[tickets], theirs[tickets]
         family = np.unique(mined.families[tickets], return_inverse=True)[1]
         sums = np.column_stack([np.bincount(family, 1 / ours - 1 / theirs), np.bincount(family)])
-        gain, interval = (
-            float((1 / ours - 1 / theirs).mean()),
-            bootstrap(lambda rows: np.divide(*rows.sum(axis=0)), sums),
-        )
+        gain = float((1 / ours - 1 / theirs).mean())
+        interval = bootstrap(lambda rows: np.divide(*rows.sum(axis=0)), sums)
         shares = {"challenger": float((ours <= 5).mean()), "active": float((theirs <= 5).mean())}
         details["ranking"] = {"tickets": len(tickets), **shares}
         figures = (
             f"a duplicate in the top five for {shares['challenger']:.1%} against {shares['active']:.1%}"
             f" of {len(tickets):,} held-out tickets; in mean reciprocal rank"
         )
-        return [Finding(interval[0] > 0, gain < 0, gate.verdict(figures, gain, interval, self.rival, len(self.labels)))]
+        return [
+            Finding(
+                interval[0] > 0,
+                interval[1] < 0 or gain < -_AS_GOOD,
+                gate.verdict(figures, gain, interval, self.rival, len(self.labels)),
+            )
+        ]
 
     def _compare_pairs(self, evidence: Evidence) -> list[Finding]:
         """Labels on texts that are not stored show only which version orders pairs better."""
@@ -176,6 +179,11 @@ class LinearExperiment:
             last, threshold = log_odds(np.array([np.sort(new.best_probabilities())[-wanted], new.model.threshold]))
             new = self._sample(_shifted(new.model, float(threshold - last)), new.keys)
         return new
+
+
+def _finds_more(comparison: Comparison) -> bool:
+    more = comparison["challenger"]["recall"] >= _CLEARLY_MORE * comparison["active"]["recall"]
+    return more and comparison["gain"] >= 0 and comparison["interval"][0] > -_NO_WORSE
 
 
 def _shifted(model: Model, shift: float) -> Model:

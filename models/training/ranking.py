@@ -12,6 +12,7 @@ from dupwatch.models.model import TicketModel
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.search.index import NEIGHBOURS
 from dupwatch.models.tickets.ranker import TERMS, Ranker
+from dupwatch.models.training.calibration import wilson_lower_bound
 from dupwatch.models.training.linear import FOLDS, CrossValidated, fit_metric
 from dupwatch.models.training.mining import MinedPairs
 from dupwatch.models.training.record import TRAINING
@@ -21,6 +22,7 @@ from dupwatch.models.training.splits import FEWEST_OTHERS
 _STIFFNESS = np.where(np.array(TERMS) == "nearness_in_time", 10, 0.1)
 _WHOLE, _TITLE, _LEARNT, _BIAS = map(TERMS.index, ("whole", "title", "learnt", "bias"))
 _PAIRS_FOR_HALF_THE_METRIC = 100
+_OVERRULING_PRECISION = 0.65
 _ON_ODDS = np.array([8, 0.3])
 
 
@@ -86,12 +88,19 @@ def train_ranker(start: TicketModel, mined: MinedPairs) -> tuple[CrossValidated,
 
     # A history names only tickets that have duplicates, and so says nothing of the odds.
     slope, bias = 1.0, 0.0
-    if (~judged.is_duplicate).sum() >= FEWEST_OTHERS:
+    if two_sided := (~judged.is_duplicate).sum() >= FEWEST_OTHERS:
         terms = np.column_stack([logits, np.ones(len(logits))])
         slope, bias = fit_logistic(terms, judged.is_duplicate, terms[:, 1], np.array([1, 0]), _ON_ODDS).coefficients
     ranker = fitted(-1)
     model = replace(start, ranker=replace(ranker, weights=slope * ranker.weights + bias * np.eye(len(TERMS))[_BIAS]))
-    held_out = model.from_logits(slope * logits + bias, corpus, judged.pairs.left, judged.pairs.right, mined.runtime)
+    lenient = replace(model, ranker=replace(model.ranker, strict=False))
+    held_out, unheld = (
+        one.from_logits(slope * logits + bias, corpus, judged.pairs.left, judged.pairs.right, mined.runtime)
+        for one in (model, lenient)
+    )
+    freed = judged.is_duplicate[(unheld >= model.threshold) & (held_out < model.threshold)]
+    if two_sided and wilson_lower_bound(freed.sum(), np.array(len(freed)), z=1) >= _OVERRULING_PRECISION:
+        model, held_out = lenient, unheld
     return CrossValidated(model, judged, held_out), ranks
 
 

@@ -38,3 +38,11 @@ def test_a_second_click_queues_no_second_retrain(published, serve):
 def test_average_precision_needs_both_answers(duplicates, shown):
     details = {"labels": {"gate": 10, "gate_duplicates": duplicates}, "metrics": {"average_precision": 1.0}}
     assert bool(supported_metrics(details)) == shown
+
+
+@on_sqlite
+def test_it_draws_precision_and_recall_by_threshold(published, serve):
+    label(published, [("reset2", "reset1", True), ("plan2", "plan1", False)], by_id=True)
+    reviewer = Reviewer(serve())
+    assert "/models/tradeoff.svg" in reviewer.open("/models")
+    assert "on 2 held-out labels" in reviewer.open("/models/tradeoff.svg")

@@ -43,6 +43,7 @@ def upgrade() -> None:
     op.drop_index("reviews_by_reviewer")
     for statement in FILL:
         op.execute(statement)
+    op.execute("ALTER TABLE items DROP COLUMN chosen")
     _replace_views()
 
 
