@@ -20,6 +20,7 @@ from dupwatch.models.clustering.pipeline import candidate_pairs
 from dupwatch.models.encoders.base import Encoder
 from dupwatch.models.encoders.registry import pretrained
 from dupwatch.models.encoders.tuning.distillation import fit_fast
+from dupwatch.models.encoders.weighting import SAMPLE_TEXTS, weighted_table
 from dupwatch.models.model import fit_builtin
 from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.pairs.corpus import Corpus
@@ -107,6 +108,8 @@ def main() -> None:
     # One part is the table's own sample, as in a small collection, and one is new to it, as in a large one.
     fast = fit_fast([clean(text).lower() for text in parts[0].text], accurate, runtime)
     print("fast", fit([stream(part, fast, runtime) for part in parts[:2]]))
+    untrained = weighted_table([clean(text).lower() for text in parts[0].text[:SAMPLE_TEXTS]], accurate, runtime)
+    print("untrained", fit([stream(parts[0], untrained, runtime)]))
     print("multilingual", fit([stream(parts[1], pretrained("multilingual", runtime), runtime)]))
 
 

@@ -12,7 +12,7 @@ from tokenizers import CompiledTokenizer
 
 from dupwatch.models.base.runtime import Runtime, map_in_threads
 from dupwatch.models.base.vectors import quantise, unit
-from dupwatch.models.encoders.base import MANIFEST
+from dupwatch.models.encoders.base import MANIFEST, Encoder
 from dupwatch.models.encoders.terms import count_terms
 from dupwatch.models.encoders.tokens import compile_tokenizer, tokenize
 
@@ -29,22 +29,29 @@ class TableEncoder:
     multilingual: bool
     tokenizer_definition: str = field(repr=False)
     stored: bytes = field(repr=False)
+    imitates: bool  # It was fitted to a transformer's vectors of whole texts.
     name: str = "fast"
 
     @classmethod
     def from_table(
-        cls, table: np.ndarray, bigrams: np.ndarray, tokenizer_definition: str, multilingual: bool
+        cls, table: np.ndarray, bigrams: np.ndarray, tokenizer_definition: str, multilingual: bool, imitates: bool
     ) -> TableEncoder:
         arrays = {"levels": quantise(table), "steps": np.abs(table).max(axis=1) / 127, "bigrams": bigrams}
-        return cls(table.shape[1], multilingual, tokenizer_definition, safetensors.numpy.save(arrays))
+        return cls(table.shape[1], multilingual, tokenizer_definition, safetensors.numpy.save(arrays), imitates)
 
     @classmethod
     def restore(cls, files: dict[str, bytes]) -> TableEncoder:
         manifest = json.loads(files[MANIFEST])
-        return cls(manifest["dimensions"], manifest["multilingual"], files[_TOKENIZER].decode(), files[_TABLE])
+        stored = files[_TOKENIZER].decode(), files[_TABLE]
+        return cls(manifest["dimensions"], manifest["multilingual"], *stored, manifest.get("imitates", True))
 
     def files(self) -> dict[str, bytes]:
-        manifest = {"kind": "table", "dimensions": self.dimensions, "multilingual": self.multilingual}
+        manifest = {
+            "kind": "table",
+            "dimensions": self.dimensions,
+            "multilingual": self.multilingual,
+            "imitates": self.imitates,
+        }
         return {
             MANIFEST: json.dumps(manifest).encode(),
             _TABLE: self.stored,
@@ -82,3 +89,7 @@ class TableEncoder:
     def _table_and_bigrams(self) -> tuple[np.ndarray, np.ndarray]:
         arrays = safetensors.numpy.load(self.stored)
         return arrays["levels"] * arrays["steps"][:, None], arrays["bigrams"]
+
+
+def is_untrained(encoder: Encoder) -> bool:
+    return isinstance(encoder, TableEncoder) and not encoder.imitates

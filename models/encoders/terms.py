@@ -17,12 +17,14 @@ def common_bigrams(tokens: Tokens) -> np.ndarray:
 
 def count_terms(tokens: Tokens, vocabulary: int, bigrams: np.ndarray) -> csr_array:
     """A row per text; a column per token, then per bigram. A repeated term has repeated entries."""
+    shape = len(tokens.offsets) - 1, vocabulary + len(bigrams)
+    if not len(bigrams):
+        return csr_array((np.ones(len(tokens.ids), np.float32), tokens.ids, tokens.offsets), shape=shape, copy=True)
     keys = _bigram_keys(tokens)
     places = np.searchsorted(bigrams, keys)
     entries = np.ones((len(keys), 2), dtype=np.float32)
     entries[:, 1] = np.append(bigrams, -1)[places] == keys
     columns = np.column_stack([tokens.ids, vocabulary + np.where(entries[:, 1], places, -1)])
-    shape = len(tokens.offsets) - 1, vocabulary + len(bigrams)
     counts = csr_array((entries.ravel(), columns.ravel(), 2 * tokens.offsets), shape=shape)
     counts.eliminate_zeros()
     return counts

@@ -10,16 +10,17 @@ from scipy.special import expit
 
 from dupwatch.models.encoders.base import Encoder
 from dupwatch.models.encoders.names import is_static
+from dupwatch.models.encoders.table import is_untrained
 from dupwatch.models.pairs.batch import Pairs
-from dupwatch.models.rules.lookalikes import POSSIBLE_SHARE, Difference, hold_back, missing_words, word_differences
-from dupwatch.models.scorers.features import (
-    RIVALS,
-    are_alone,
-    comparable_cosines,
-    distance_ratio,
-    rivals,
+from dupwatch.models.rules.lookalikes import (
+    POSSIBLE_SHARE,
+    Difference,
+    hold_back,
+    missing_words,
     weights_of_words,
+    word_differences,
 )
+from dupwatch.models.scorers.features import RIVALS, are_alone, comparable_cosines, distance_ratio, rivals
 from dupwatch.models.text.language import FOREIGN, SYLLABIC
 from dupwatch.models.text.tables import Tables
 from dupwatch.models.text.words import Role
@@ -32,6 +33,7 @@ _FILE = "weights.json"
 _MEANING = {
     "accurate": [-13.05, 12.54, -0.57, 0.64, -0.09, -0.3],
     "fast": [-7.16, 5.48, -0.92, 0.6, -0.33, -0.2],
+    "untrained": [-1.84, -0.58, -1.23, 0.56, -0.91, -0.31],
     "multilingual": [-15.51, 14.07, -0.6, 0.95, -0.1, 0.14],
 }
 _ALPHABETIC = [-0.93, 2.48, 0.01, -2.69]
@@ -103,7 +105,9 @@ class BuiltinScorer:
 
 
 def for_model(encoder: Encoder, tables: Tables) -> BuiltinScorer:
-    family = "fast" if is_static(encoder.name) else "multilingual" if encoder.multilingual else "accurate"
+    family = "multilingual" if encoder.multilingual else "accurate"
+    if is_static(encoder.name):
+        family = "untrained" if is_untrained(encoder) else "fast"
     mixed = _MIXED["whitened" if tables.rescaling.whitens else "plain"] if family == "multilingual" else None
     return BuiltinScorer(_MEANING[family], _ALPHABETIC, _SYLLABIC, mixed)
 

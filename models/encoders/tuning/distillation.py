@@ -58,7 +58,7 @@ def fit_fast(
         pairs = LabelledPairs(left, right, np.arange(len(left)) < len(duplicates))
         counts = count_terms(tokenize(bert.tokenizer, list(rows), runtime.threads), len(embeddings), bigrams)
         tune_table(table, counts, pairs, runtime.threads)
-    return TableEncoder.from_table(table, bigrams, bert.tokenizer_definition, teacher.multilingual)
+    return TableEncoder.from_table(table, bigrams, bert.tokenizer_definition, teacher.multilingual, imitates=True)
 
 
 def _sample(*sources: list[str]) -> list[str]:
