@@ -52,6 +52,12 @@ def database_url(request, tmp_path):
 
 
 @pytest.fixture
+def without_judge(clean_environment, monkeypatch):
+    """For tests that are not about it. It takes most of their time."""
+    monkeypatch.setenv("DUPWATCH_JUDGE", "false")
+
+
+@pytest.fixture
 def settings(database_url, tmp_path, monkeypatch):
     monkeypatch.setenv("DUPWATCH_DATABASE_URL", database_url)
     monkeypatch.setenv("DUPWATCH_CACHE_FOLDER", str(tmp_path / "cache"))

@@ -35,6 +35,13 @@ class Pairs:
     def take(self, which: np.ndarray | slice) -> Pairs:
         return replace(self, left=self.left[which], right=self.right[which])
 
+    def of_parts(self, part: Callable[[int], str]) -> Pairs:
+        """The same pairs and vectors, with the given part of each row's text in place of the whole."""
+        texts = [""] * len(self.corpus)
+        for row in np.unique(self.rows).tolist():
+            texts[row] = part(row)
+        return replace(self, corpus=Corpus(texts, self.corpus.vectors))
+
     def texts(self, rows: np.ndarray) -> list[str]:
         """Cleaned and in lower case. `rows` are rows of the corpus that occur in these pairs."""
         return [text.lower() for text in self.parsed.cleaned[rows]]

@@ -48,6 +48,15 @@ def hold_back(probabilities: np.ndarray, held: np.ndarray, threshold: float, mos
     return np.where(held, np.interp(probabilities, (0, knee, 1), (0, knee, most)), probabilities)
 
 
+def weights_of_words(pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """[pair, side] each: the summed rarity of the key words, that of the missing ones, and their rarest."""
+    words = pairs.alignment
+    keys = np.flatnonzero((words.role >= Role.CONTENT) & ~words.repeated)
+    rarity = words.rarity(keys)
+    missing = rarity * words.missing[keys]
+    return words.total(keys, rarity), words.total(keys, missing), words.largest(keys, missing)
+
+
 def missing_words(words: Alignment) -> np.ndarray:
     """[pair, side]: the distinct content words that the other text lacks. A syllable is part of one."""
     tokens = words.missing_tokens[words.role[words.missing_tokens] == Role.CONTENT]

@@ -31,7 +31,7 @@ _NAMED = {
     Difference.CASE: ("capitals differ", ()),
     Difference.SPELLING: ("spelt alike, but no typo", ()),
     Difference.MARKUP: ("what is marked or linked differs", ()),
-    Difference.SENTENCE: ("a sentence is shared, but the rest differs", (Role.CONTENT,)),
+    Difference.SENTENCE: ("a part is shared, but the rest differs", (Role.CONTENT,)),
     Difference.OBLIGATION: ("one asks what is allowed, the other what is required", (Role.LIGHT,)),
     Difference.QUALIFIER: ("one is more specific", (Role.CONTENT,)),
 }

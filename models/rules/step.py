@@ -13,15 +13,17 @@ from dupwatch.models.rules.lookalikes import (
     first_of,
     hold_back,
     missing_words,
+    weights_of_words,
     word_differences,
     word_findings,
 )
-from dupwatch.models.text.cleaning import without_shared_sentences
+from dupwatch.models.text.cleaning import OPTION, without_shared_sentences
 from dupwatch.models.text.language import FOREIGN, SYLLABIC
 from dupwatch.models.text.words import Role
 
 NEVER = 2.0  # A probability that no pair reaches.
 _FEW_WORDS = 2
+_UNRELATED_STEMS = 0.75  # The share of each one's key words, by rarity, that the other lacks.
 # The judge's log-odds of entailment: against contradiction, and against neutral.
 _AGREES, _CONTRADICTS, _ADDS = (5, 2.5), -3, -3
 _JUDGE_MAY_OVERRULE = (Difference.ORDER, Difference.ASKING, Difference.DIRECTION, Difference.WORDS, Difference.SENTENCE)
@@ -100,8 +102,9 @@ def findings(
     for pair, kind, contrast in exact_differences(pairs, wanted & (content.max(axis=1) <= _FEW_WORDS)):
         exact[kind][pair], contrasts[pair] = True, contrast
     found[Difference.ASKING] |= _measures_differ(pairs)
+    have_own_words = wanted & content.all(axis=1) & (content.max(axis=1) >= 2)
     found |= {
-        Difference.SENTENCE: _share_a_sentence(pairs, wanted & content.all(axis=1) & (content.max(axis=1) >= 2)),
+        Difference.SENTENCE: _share_a_sentence(pairs, have_own_words) | _share_only_options(pairs, have_own_words),
         Difference.OBLIGATION: _obligation_differs(pairs) & ~content.any(axis=1),
         Difference.QUALIFIER: _is_qualified(pairs) & content.any(axis=1),
     }
@@ -126,6 +129,17 @@ def _share_a_sentence(pairs: Pairs, wanted: np.ndarray) -> np.ndarray:
     texts = map(tuple, pairs.parsed.cleaned[pairs.rows[wanted]])
     shared = wanted.copy()
     shared[wanted] = [without_shared_sentences(*both) != both for both in texts]
+    return shared
+
+
+def _share_only_options(pairs: Pairs, wanted: np.ndarray) -> np.ndarray:
+    """Two exam items may offer the same four numbers and ask about different things."""
+    options = pairs.parsed.options[pairs.rows]
+    shared = wanted & (options[:, 0] == options[:, 1]) & (options[:, 0] != 0)
+    if shared.any():
+        stems = pairs.take(shared).of_parts(lambda row: pairs.parsed.cleaned[row].partition(OPTION)[0])
+        weight, missing, _ = weights_of_words(stems)
+        shared[shared] = (missing > _UNRELATED_STEMS * weight).all(axis=1)
     return shared
 
 

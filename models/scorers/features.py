@@ -8,7 +8,7 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 from rapidfuzz.process import cpdist
 
 from dupwatch.models.pairs.batch import Pairs
-from dupwatch.models.rules.lookalikes import word_differences
+from dupwatch.models.rules.lookalikes import weights_of_words, word_differences
 from dupwatch.models.search.index import NEIGHBOURS
 from dupwatch.models.text.language import FOREIGN
 from dupwatch.models.text.words import Role
@@ -85,15 +85,6 @@ def neighbourhood(pairs: Pairs) -> Columns:
         "distance_ratio": distance_ratio(pairs.cosines, others[:, :, :RIVALS].mean(axis=(1, 2))),
         "rival_gap": np.abs(others[:, 0] - others[:, 1]).mean(axis=1),
     }
-
-
-def weights_of_words(pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """[pair, side] each: the summed rarity of the key words, that of the missing ones, and their rarest."""
-    words = pairs.alignment
-    keys = np.flatnonzero((words.role >= Role.CONTENT) & ~words.repeated)
-    rarity = words.rarity(keys)
-    missing = rarity * words.missing[keys]
-    return words.total(keys, rarity), words.total(keys, missing), words.largest(keys, missing)
 
 
 def overlap(pairs: Pairs) -> Columns:

@@ -119,6 +119,10 @@ def boilerplate_in(text: str, boilerplate: frozenset[int]) -> dict[int, int]:
     return {key: length for key, length in _sentence_lengths(text).items() if key in boilerplate}
 
 
+def is_reply(text: str) -> bool:
+    return bool(_REPLY.match(text))
+
+
 def checksum(text: str) -> int:
     return zlib.crc32(text.encode(errors="surrogatepass"))
 
@@ -128,7 +132,7 @@ def _unwrapped(text: str) -> str:
     if not _MAY_BE_WRAPPED.search(text):
         return text
     if "\n" in text:
-        text = _FORWARDING.sub("", _QUOTED_LINE.sub("", text) if _REPLY.match(text) else text)
+        text = _FORWARDING.sub("", _QUOTED_LINE.sub("", text) if is_reply(text) else text)
     return _WRAPPING.sub("", text)
 
 

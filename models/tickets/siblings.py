@@ -5,10 +5,10 @@ import re
 import numpy as np
 
 from dupwatch.models.pairs.batch import Pairs
-from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.rules import step as rules
 from dupwatch.models.rules.lookalikes import missing_words
 from dupwatch.models.rules.reasons import reasons
+from dupwatch.models.text.cleaning import is_reply
 from dupwatch.models.text.folding import fold
 from dupwatch.models.text.words import Role
 
@@ -34,7 +34,7 @@ _SIGNATURE = re.compile(
 
 def are_siblings(pairs: Pairs, strictly: bool = True) -> np.ndarray:
     """The pairs' vectors are those of the titles. Only `strictly` are chores and names told apart."""
-    titles, bodies = _parts(pairs)
+    titles, bodies = _titles(pairs), _bodies(pairs)
     words = titles.alignment
     own_words = missing_words(words).all(axis=1)
     both = titles.parsed.cleaned[titles.rows]
@@ -46,19 +46,23 @@ def are_siblings(pairs: Pairs, strictly: bool = True) -> np.ndarray:
     # Two people's titles may differ in a number or a "not". Two titles that are otherwise the same may not.
     cases = rules.cases_of(titles, rules.differences(titles))
     held = ((cases >= 2) & (cases % 2 == 1)) | (own_words & one_body) | _bodies_contrast(bodies)
+    # A reply that says something new carries its title over, and is a follow-up.
+    replies = np.array([any(is_reply(pairs.corpus.texts[row]) for row in two) for two in pairs.rows.tolist()], bool)
+    if replies.any():
+        held[replies] |= pairs.take(replies).ngram_cosines < _NEARLY_COPIES
     return held | strictly & (own_names.all(axis=1) | (is_chore & (own_words | own_names.any(axis=1))))
 
 
 def explain(pairs: Pairs, flagged: np.ndarray) -> list[str]:
     """Titles say what a ticket is about, so the reasons quote those."""
-    titles = _of_part(pairs, [_split(text)[0] for text in pairs.corpus.texts])
+    titles = _titles(pairs)
     found = reasons(titles, flagged)
     same_title = ~titles.alignment.missing_counts[Role.ASKING :].any(axis=(0, 2))
     for pair in np.flatnonzero(same_title).tolist():
         if fold(pairs.corpus.texts[pairs.left[pair]]) != fold(pairs.corpus.texts[pairs.right[pair]]):
             found[pair] = "same title, " + ("and much the same body" if flagged[pair] else "but the bodies differ")
     if len(doubtful := np.flatnonzero(same_title & ~flagged)):
-        bodies = _parts(pairs.take(doubtful))[1]
+        bodies = _bodies(pairs.take(doubtful))
         if (contrasting := _bodies_contrast(bodies)).any():
             pairs_named = doubtful[contrasting].tolist()
             for pair, reason in zip(pairs_named, reasons(bodies.take(contrasting), flagged[pairs_named]), strict=True):
@@ -70,9 +74,12 @@ def _bodies_contrast(bodies: Pairs) -> np.ndarray:
     """Two short reports that are the same but for a number or a "not". In a long log, numbers differ anyway."""
     lengths = bodies.parsed.length[bodies.rows]
     contrast = lengths.all(axis=1) & (lengths <= _SHORT_BODY).all(axis=1)
-    contrast[contrast] = bodies.take(contrast).ngram_cosines >= _NEARLY_COPIES
     if contrast.any():
-        contrast[contrast] = rules.differences(bodies.take(contrast)) > 0
+        short = bodies.take(contrast)
+        kinds = rules.differences(short)
+        contrast[contrast] = (kinds > 0) & (
+            (short.ngram_cosines >= _NEARLY_COPIES) | (rules.cases_of(short, kinds) % 2 == 1)
+        )
     return contrast
 
 
@@ -85,14 +92,11 @@ def _split(text: str) -> tuple[str, str]:
     return title[:_LONGEST_TITLE], body
 
 
-def _parts(pairs: Pairs) -> tuple[Pairs, Pairs]:
-    titles, bodies = [""] * len(pairs.corpus), [""] * len(pairs.corpus)
-    for row in np.unique(pairs.rows).tolist():
-        titles[row], body = _split(pairs.corpus.texts[row])
-        bodies[row] = _TIME_STAMP.sub("", _SIGNATURE.sub("", body.strip()))
-    return _of_part(pairs, titles), _of_part(pairs, bodies)
+def _titles(pairs: Pairs) -> Pairs:
+    return pairs.of_parts(lambda row: _split(pairs.corpus.texts[row])[0])
 
 
-def _of_part(pairs: Pairs, texts: list[str]) -> Pairs:
-    corpus = Corpus(texts, pairs.corpus.vectors)
-    return Pairs(corpus, pairs.left, pairs.right, pairs.encoder, pairs.tables, pairs.runtime)
+def _bodies(pairs: Pairs) -> Pairs:
+    return pairs.of_parts(
+        lambda row: _TIME_STAMP.sub("", _SIGNATURE.sub("", _split(pairs.corpus.texts[row])[1].strip()))
+    )

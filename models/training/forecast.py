@@ -26,6 +26,7 @@ from dupwatch.models.training.mining import MinedPairs, StoredTexts, VectorProvi
 from dupwatch.models.training.record import Comparison, Measures
 
 FEWEST_VERDICTS = 30
+NO_FLAGS = np.empty((0, 2), np.int64)
 
 _SAMPLE_TEXTS, _SEEDS_AT_ONCE = 2_500, 50
 _ROUNDS = 300

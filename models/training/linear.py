@@ -25,7 +25,7 @@ from dupwatch.models.training.record import TRAINING
 
 FOLDS = 5
 
-_MOST_EXAMPLES = 8_000
+_MOST_EXAMPLES = 2_000
 _METRIC_SHRINKAGE = 3  # Times the mean variance.
 # Penalties on the squared distance from the label-free model. Where there are several, the labels choose.
 _ON_ODDS, _ON_RULES, _ON_METRIC = (30, 8, 0.3, 0.3), 1, 3

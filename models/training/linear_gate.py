@@ -1,5 +1,6 @@
 """Trains a `linear` challenger, chooses its threshold, and says whether it is better than the active version."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,13 +9,21 @@ from sklearn.metrics import average_precision_score
 
 from dupwatch.models.base.logistic import log_odds
 from dupwatch.models.base.runtime import Runtime
-from dupwatch.models.clustering.measures import bootstrap
+from dupwatch.models.clustering.measures import bootstrap, measures_of
 from dupwatch.models.judge.memory import Memory
 from dupwatch.models.model import Model, TicketModel
 from dupwatch.models.scorers.head import TERMS
 from dupwatch.models.tickets import ranker
 from dupwatch.models.training import gate
-from dupwatch.models.training.forecast import Evidence, Sample, changed_flags, evidence_of, forecast, sample_keys
+from dupwatch.models.training.forecast import (
+    NO_FLAGS,
+    Evidence,
+    Sample,
+    changed_flags,
+    evidence_of,
+    forecast,
+    sample_keys,
+)
 from dupwatch.models.training.label_set import LabelSet
 from dupwatch.models.training.linear import FOLDS, CrossValidated, train_head
 from dupwatch.models.training.mining import MinedPairs, VectorProvider, mine_pairs
@@ -74,13 +83,17 @@ class LinearExperiment:
         on_stored = evidence.take(in_a_run)
 
         keys = sample_keys([self.active, start], self.provider, self.runtime.threads)
-        new, old = self._sample(learnt.model, keys), self._sample(self.active, keys)
-        if on_stored.suffices and len(keys):
-            threshold, details["forecast"] = self._best(forecast(new, old, on_stored, _THRESHOLDS, self.labels.hashes))
-            findings.append(self._of_forecast(details["forecast"]))
-        else:
-            threshold, new = start.threshold, self._flagging_as_much(new, old)
-            findings += [] if findings else self._compare_pairs(evidence)
+        model, threshold, changes = learnt.model, start.threshold, (NO_FLAGS, NO_FLAGS)
+        if len(keys):
+            new, old = self._sample(model, keys), self._sample(self.active, keys)
+            if on_stored.suffices:
+                forecasts = forecast(new, old, on_stored, _THRESHOLDS, self.labels.hashes)
+                threshold, details["forecast"] = self._best(forecasts)
+                findings.append(self._of_forecast(details["forecast"]))
+            else:
+                new = self._flagging_as_much(new, old)
+            model, changes = new.model, changed_flags(new, old, threshold)
+        findings = findings or self._compare_pairs(evidence, threshold)
 
         judged = learnt.examples.labelled
         truth = learnt.examples.is_duplicate[judged]
@@ -92,8 +105,10 @@ class LinearExperiment:
         won = not fault and any(one.won for one in findings) and not any(one.lost for one in findings)
         needed = f"not shown to be better than {self.rival}: too few labels can compare them. About 100 more may do"
         words = fault or ". It is ".join(one.words for one in findings) or needed
-        learnt = learnt._replace(model=replace(new.model, threshold=threshold))
-        return Challenge(learnt, won, words, details, *changed_flags(new, old, threshold))
+        target = self.target_precision
+        if target and ("forecast" not in details or details["forecast"]["challenger"]["precision"] < target):
+            words += f". These labels cannot show the target precision of {target:g} for its flags"
+        return Challenge(learnt._replace(model=replace(model, threshold=threshold)), won, words, details, *changes)
 
     def _mine(self, model: Model, whole_lists: bool) -> MinedPairs:
         split = unsplit(self.labels)
@@ -153,24 +168,28 @@ class LinearExperiment:
             )
         ]
 
-    def _compare_pairs(self, evidence: Evidence) -> list[Finding]:
-        """Labels on texts that are not stored show only which version orders pairs better."""
+    def _compare_pairs(self, evidence: Evidence, threshold: float) -> list[Finding]:
+        """Labels on texts that are not stored show only which version orders those pairs, or decides them, better."""
         if not evidence.suffices:
             return []
-        family = np.unique(evidence.families, return_inverse=True)[1]
+        family, truth = np.unique(evidence.families, return_inverse=True)[1], evidence.is_duplicate
 
-        def precisions(drawn: np.ndarray) -> list[float]:
-            weights = evidence.weights * np.bincount(drawn, minlength=family.max() + 1)[family]
-            return [average_precision_score(evidence.is_duplicate, own, sample_weight=weights) for own in evidence[:2]]
+        def finding(name: str, measure: Callable[..., float], *answers: np.ndarray) -> Finding:
+            def measured(drawn: np.ndarray) -> list[float]:
+                weights = evidence.weights * np.bincount(drawn, minlength=family.max() + 1)[family]
+                return [measure(truth, own, sample_weight=weights) for own in answers]
 
-        theirs, ours = precisions(every := np.arange(family.max() + 1))
-        interval = bootstrap(lambda drawn: np.diff(precisions(drawn))[0], every)
-        figures = f"average precision {ours:.3f} against {theirs:.3f} on {len(family):,} held-out pairs"
-        return [
-            Finding(
-                interval[0] > 0, False, gate.verdict(figures, ours - theirs, interval, self.rival, len(self.labels))
-            )
-        ]
+            theirs, ours = measured(every := np.arange(family.max() + 1))
+            interval = bootstrap(lambda drawn: np.diff(measured(drawn))[0], every)
+            figures = f"{name} {ours:.3f} against {theirs:.3f} on {len(family):,} held-out pairs"
+            words = gate.verdict(figures, ours - theirs, interval, self.rival, len(self.labels))
+            return Finding(interval[0] > 0, ours < theirs - _AS_GOOD, words)
+
+        order = finding("average precision", average_precision_score, evidence.active, evidence.challenger)
+        if order.won or order.lost:
+            return [order]
+        flags = finding("F0.5", _f_half, evidence.active >= self.active.threshold, evidence.challenger >= threshold)
+        return [flags if flags.won else order]
 
     def _flagging_as_much(self, new: Sample, old: Sample) -> Sample:
         """Where labels say nothing of the odds in a run, a better order may not bring more flags with it."""
@@ -179,6 +198,10 @@ class LinearExperiment:
             last, threshold = log_odds(np.array([np.sort(new.best_probabilities())[-wanted], new.model.threshold]))
             new = self._sample(_shifted(new.model, float(threshold - last)), new.keys)
         return new
+
+
+def _f_half(truth: np.ndarray, flagged: np.ndarray, sample_weight: np.ndarray) -> float:
+    return measures_of(np.array([[sample_weight[own].sum() for own in (truth & flagged, flagged, truth)]])).f_half
 
 
 def _finds_more(comparison: Comparison) -> bool:

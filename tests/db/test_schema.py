@@ -38,7 +38,7 @@ def test_the_main_view_has_its_documented_columns(store):
         columns = conn.execute(sa.text("SELECT * FROM flagged_duplicates")).keys()
     assert " ".join(columns) == (
         "collection scope item_id text duplicate_of duplicate_of_text cluster_id probability reason"
-        " review_status model_version run_id first_flagged_at"
+        " review_status model_version run_id first_flagged_at created_at"
     )
 
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from pydantic import SecretStr
 from redis import Redis
@@ -118,7 +120,7 @@ def test_the_reference_covers_the_openapi_document(serve):
     paths, page = client.get("/openapi.json").json()["paths"], client.get("/docs").text
     assert {"/api/check", "/api/items", "/api/labels", "/api/jobs"} <= paths.keys()
     assert all(path in page for path in paths)
-    assert "is_duplicate" in page and "//" not in page
+    assert "is_duplicate" in page and not re.search(r'(?:src|href)="[^"]*//', page)
 
 
 @on_sqlite

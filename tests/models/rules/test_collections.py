@@ -29,3 +29,14 @@ def test_exam_items_that_share_their_words_stay_apart(driver, name):
 
 def test_a_forwarded_ticket_is_a_duplicate_and_a_reply_is_not(driver):
     assert flags_in(driver, "forwarded_ticket.csv") == {"t6": "t0", "m2": "m1", "m4": "m1"}
+
+
+def test_the_same_options_join_a_reworded_stem_and_no_other(driver):
+    stems = {
+        "a": "How many legs has a spider?",
+        "b": "How many sides has an octagon?",
+        "c": "A spider walks on how many legs?",
+        "d": "How many strings has a guitar?",
+    }
+    driver.run({name: f"{stem}\nsix\neight\nten\nfour" for name, stem in stems.items()})
+    assert driver.flags() == {"c": "a"}

@@ -21,6 +21,7 @@ from tests.support.tickets import THINGS, in_collection, label, retrain, shuffle
 
 LABELS, FRESH = ticket_labels(THINGS[:-4]), ticket_labels(THINGS[-4:], seed=1)
 sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+pytestmark = pytest.mark.usefixtures("without_judge")
 
 
 def version_of(driver, number=None):
@@ -103,8 +104,10 @@ def test_verdicts_on_likely_pairs_do_not_flag_the_unlikely_ones(driver):
     driver.run({f"{n}{side}": pair[side] for n, pair in enumerate(LABELS) for side in (0, 1)})
     agreed = [pair for pair in numbered if pair[2]]
     mistaken = [(one, other, False) for one, other, _ in agreed[:8]]
-    label(driver, mistaken + agreed[8:], by_id=True, origin="uncertain")
-    model = model_of(driver, retrain(driver)["version"])
+    label(driver, mistaken + agreed[8:], by_id=True)
+    with driver.store.write() as conn:
+        conn.exec_driver_sql("UPDATE labels SET origin = 'uncertain'")
+    model = model_of(driver, retrain(driver, model="xgboost")["version"])
     unrelated = [(f"How do I clean the {thing}?", "Is your shop open on Sundays?") for thing in THINGS]
     unfaded = replace(model, scorer=replace(model.scorer, reach=None))
     assert judge(driver, model, unrelated).max() < model.possible_threshold
@@ -146,7 +149,9 @@ def test_a_history_of_duplicates_needs_complete_and_then_mines_its_negatives(dri
 @sqlite_only
 def test_the_version_tells_how_it_was_made_and_early_stopping_keeps_the_best_round(driver):
     label(driver, shuffled(LABELS[:60]) + LABELS[60:])
-    number = retrain(with_training(driver, seed=7, xgboost={"patience": 5, "eta": 0.5, "lambda": 0}))["version"]
+    number = retrain(with_training(driver, seed=7, xgboost={"patience": 5, "eta": 0.5, "lambda": 0}), model="xgboost")[
+        "version"
+    ]
     version = version_of(driver, number)
     curve = version.details["curve"]
     assert curve["best"] == np.argmin(curve["stopping"]) + 1 == len(curve["steps"]) - 5
@@ -169,14 +174,14 @@ def test_a_version_activated_during_the_comparison_is_not_replaced(driver, monke
     from dupwatch.worker.jobs.retrain import gate
 
     label(driver, LABELS)
-    summarise = gate.summarise
+    summarise = gate.summarise_linear
 
     def activate_another(*arguments):
         other = in_collection(driver, artifacts.register, model_of(driver), "by hand", {})
         in_collection(driver, activation.activate, other.version, "someone")
         return summarise(*arguments)
 
-    monkeypatch.setattr(gate, "summarise", activate_another)
+    monkeypatch.setattr(gate, "summarise_linear", activate_another)
     assert "version 2 was activated meanwhile" in retrain(driver)["verdict"]
     assert version_of(driver).version == 2
 
@@ -237,7 +242,7 @@ def test_two_encoders_meet_the_same_sample_of_a_large_collection(driver, monkeyp
         return stored_texts(self, model)
 
     monkeypatch.setattr(vectors.StoredVectors, "stored_texts", recording)
-    retrain(driver, encoder="fast")
+    retrain(driver, encoder="fast", model="xgboost")
     assert crowds["fast"] == crowds["accurate"] and len(crowds["fast"]) == 21
 
 
@@ -270,7 +275,7 @@ def test_an_encoder_that_was_asked_for_is_not_vetoed_but_a_bad_scorer_is(driver)
     label(driver, shuffled(LABELS))
     result = retrain(driver, encoder="fast")
     assert (result["outcome"], result["kind"], result["encoder"]) == ("activated", "builtin", "fast")
-    assert "F0.5" in result["verdict"]
+    assert "chance" in result["verdict"]
 
 
 @sqlite_only
@@ -294,12 +299,12 @@ def test_the_commands(tmp_path):
     assert "at least 60 labels" in dupwatch("retrain", status=2).stderr
     assert "choose from" in dupwatch("retrain", "--model", "svm", status=2).stderr
     assert "added 350 labels" in dupwatch("labels", "import", write_labels(tmp_path / "all.csv", LABELS)).stdout
-    assert "Version 2 (xgboost" in dupwatch("retrain").stdout
-    assert "Held-out flags" in dupwatch("models", "show").stdout
+    assert "Version 2 (linear" in dupwatch("retrain").stdout
+    assert "better than version 1" in dupwatch("models", "show").stdout
     dupwatch("models", "activate", 9, status=2)
     dupwatch("models", "rollback")
     listed = json.loads(dupwatch("models", "list", "--json").stdout)
     assert [(one["version"], one["kind"], one["active"]) for one in listed] == [
         (1, "builtin", True),
-        (2, "xgboost", False),
+        (2, "linear", False),
     ]

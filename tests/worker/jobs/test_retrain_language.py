@@ -45,16 +45,16 @@ def labels_against(wording):
 
 def test_translations_get_the_multilingual_encoder_until_a_person_goes_back(driver):
     label(driver, labels_against(in_russian))
-    result = retrain(driver)
+    result = retrain(driver, model="xgboost")
     assert (result["outcome"], result["encoder"]) == ("activated", "multilingual")
     in_collection(driver, activation.rollback, "someone")
     label(driver, [(f"{one} Danke", f"{other} Спасибо", same) for one, other, same in labels_against(in_russian)])
-    assert retrain(driver)["encoder"] == "accurate"
+    assert retrain(driver, model="xgboost")["encoder"] == "accurate"
 
 
 def test_texts_that_spelling_tells_apart_keep_the_quicker_encoder(driver):
     label(driver, labels_against(lambda *subject: in_german(*subject).replace("kann ich", "kann ich denn")))
-    assert retrain(driver)["encoder"] == "accurate"
+    assert retrain(driver, model="xgboost")["encoder"] == "accurate"
 
 
 def test_a_machine_that_cannot_get_the_encoder_trains_without_it(driver, monkeypatch, caplog):
@@ -63,5 +63,5 @@ def test_a_machine_that_cannot_get_the_encoder_trains_without_it(driver, monkeyp
 
     monkeypatch.setattr(language, "pretrained", offline)
     label(driver, labels_against(in_russian))
-    assert retrain(driver)["encoder"] == "accurate"
+    assert retrain(driver, model="xgboost")["encoder"] == "accurate"
     assert "was not tried: no network" in caplog.text

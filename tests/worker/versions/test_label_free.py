@@ -40,13 +40,13 @@ def with_settings(driver, **changes):
 
 @pytest.fixture
 def reads(monkeypatch):
-    counts, logits = [], Deberta.logits
+    counts, read = [], Deberta.read
 
     def counted(self, sequences, threads):
         counts.append(len(sequences))
-        return logits(self, sequences, threads)
+        return read(self, sequences, threads)
 
-    monkeypatch.setattr(Deberta, "logits", counted)
+    monkeypatch.setattr(Deberta, "read", counted)
     return counts
 
 

@@ -78,7 +78,7 @@ def _decide_linear(retrain: RetrainState, learnt: np.ndarray) -> GateDecision:
     )
     with progress.part():
         challenge = experiment.challenge(retrain.start)
-    gate_note = f"{_asked_for(retrain)}. What labels add to it is {challenge.words}" if asked else challenge.words
+    gate_note = f"{_asked_for(retrain)}. As for a head on it: {challenge.words}" if asked else challenge.words
     if asked and not challenge.won:
         return GateDecision(retrain.start, Details(), None, True, gate_note)
     return GateDecision(
