@@ -228,13 +228,8 @@ class TicketModel(Model):
     ) -> np.ndarray:
         probabilities = expit(logits)
         if len(likely := np.flatnonzero(probabilities > self.threshold * POSSIBLE_SHARE)):
-            held = self.by_title(
-                corpus,
-                left[likely],
-                right[likely],
-                runtime,
-                partial(siblings.are_siblings, strictly=self.ranker.strict),
-            )
+            rule = partial(siblings.are_siblings, strictly=self.ranker.strict, all_chores=self.ranker.plans_work)
+            held = self.by_title(corpus, left[likely], right[likely], runtime, rule)
             probabilities[likely] = hold_back(probabilities[likely], np.array(held), self.threshold)
             identical = [fold(corpus.texts[left[pair]]) == fold(corpus.texts[right[pair]]) for pair in likely]
             probabilities[likely[identical]] = 1

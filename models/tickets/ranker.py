@@ -8,17 +8,19 @@ from dupwatch.models.base.archive import Archived, nothing
 from dupwatch.models.base.vectors import quantise, unit
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.search.index import fit_centroids
+from dupwatch.models.tickets.siblings import count_chores
 from dupwatch.models.tickets.vectors import Views
 
 TERMS = ("whole", "title", "words", "spelling", "nearness_in_time", "near_everything", "learnt", "bias")
 # Printed by benchmarks/fit_tickets.py, in the order of TERMS.
-FITTED = (6.83, 1.78, 1.27, 1.81, 0.39, -4.04, 0, -6.21)
+FITTED = (6.7, 1.75, 1.25, 1.78, 0.38, -3.97, 0, -6.11)
 
 _PAIRS_AT_ONCE = 8192
 _FAITH_IN_NO_MEAN = 50  # Tickets. The mean of a few is mostly their own content.
 _TOPICS, _TICKETS_A_TOPIC, _NEAREST_TOPICS = 128, 16, 4
 _HEAD_START = 100  # Places, or the first tickets would all seem far apart.
 _USUAL_NEARNESS = 2.0  # Of a likely pair. It stands in where time is unknown, or says nothing.
+_CHORES_OF_PLANNED_WORK = 0.25
 _CLEARLY = 4  # Standard errors.
 
 
@@ -31,6 +33,7 @@ class Ranker(Archived):
     topics: np.ndarray = field(default_factory=nothing)
     usual_commonness: float = 0
     timed: bool = False
+    plans_work: bool = False  # There a ticket that reads like an older one is more often its follow-up.
     # From labels:
     metric: np.ndarray = field(default_factory=nothing)
     strict: bool = True  # False once labels have shown that the tracker's chores are duplicates too.
@@ -64,6 +67,8 @@ class Ranker(Archived):
         views = Views.of(sample.vectors)
         sums = np.stack([views.whole.sum(axis=0), views.title.sum(axis=0)])
         ranker = replace(self, means=sums / (len(sample) + _FAITH_IN_NO_MEAN), timed=_is_timed(sample, nearest))
+        chores = count_chores(sample.texts) / (len(sample) + _FAITH_IN_NO_MEAN)
+        ranker = replace(ranker, plans_work=chores >= _CHORES_OF_PLANNED_WORK)
         if (topics := min(len(sample) // _TICKETS_A_TOPIC, _TOPICS)) < 2 * _NEAREST_TOPICS:
             return ranker
         wholes = ranker._centred(sample.vectors).whole

@@ -32,25 +32,28 @@ _SIGNATURE = re.compile(
 )
 
 
-def are_siblings(pairs: Pairs, strictly: bool = True) -> np.ndarray:
+def count_chores(texts: list[str]) -> int:
+    return sum(bool(_CHORE.match(_split(text)[0])) for text in texts)
+
+
+def are_siblings(pairs: Pairs, strictly: bool, all_chores: bool) -> np.ndarray:
     """The pairs' vectors are those of the titles. Only `strictly` are chores and names told apart."""
     titles, bodies = _titles(pairs), _bodies(pairs)
-    words = titles.alignment
-    own_words = missing_words(words).all(axis=1)
+    own_words = missing_words(titles.alignment) > 0
     both = titles.parsed.cleaned[titles.rows]
     own_names = np.array([[_names_its_own(*two), _names_its_own(*two[::-1])] for two in both], bool)
-    is_chore = np.array([any(map(_CHORE.match, two)) for two in both], bool)
+    is_chore = all_chores | np.array([any(map(_CHORE.match, two)) for two in both], bool)
     # Under one body, such as a template or a passage, the titles are all that is said.
     lengths = bodies.parsed.length[bodies.rows]
     one_body = (bodies.parsed.identity[bodies.left] == bodies.parsed.identity[bodies.right]) & lengths.all(axis=1)
     # Two people's titles may differ in a number or a "not". Two titles that are otherwise the same may not.
     cases = rules.cases_of(titles, rules.differences(titles))
-    held = ((cases >= 2) & (cases % 2 == 1)) | (own_words & one_body) | _bodies_contrast(bodies)
+    held = ((cases >= 2) & (cases % 2 == 1)) | (own_words.all(axis=1) & one_body) | _bodies_contrast(bodies)
     # A reply that says something new carries its title over, and is a follow-up.
     replies = np.array([any(is_reply(pairs.corpus.texts[row]) for row in two) for two in pairs.rows.tolist()], bool)
     if replies.any():
         held[replies] |= pairs.take(replies).ngram_cosines < _NEARLY_COPIES
-    return held | strictly & (own_names.all(axis=1) | (is_chore & (own_words | own_names.any(axis=1))))
+    return held | strictly & (own_names.all(axis=1) | (is_chore & (own_words | own_names).any(axis=1)))
 
 
 def explain(pairs: Pairs, flagged: np.ndarray) -> list[str]:

@@ -127,3 +127,13 @@ def test_a_history_alone_teaches_the_ranking(driver):
     assert "in the top five" in result["verdict"]
     assert driver.dedup()["texts_encoded"] == 0
     assert right_first() > before
+
+
+@on_sqlite
+@pytest.mark.parametrize(("filler", "flagged"), [("The {} page is blank", True), ("Add an index for each {}", False)])
+def test_where_work_is_planned_a_longer_title_is_a_follow_up(driver, filler, flagged):
+    others = [ticket(thing, filler.format(thing), f"It concerns the {thing}.") for thing in THINGS]
+    body = "The benchmark measures how far each storage driver supports the file system calls."
+    pair = ticket("a", "Compatibility benchmark", body), ticket("b", "Compatibility benchmark reports", f"{body} Soon.")
+    driver.run([*others, *pair])
+    assert ("b" in driver.flags()) == flagged and lists(driver).get("b", ["a"])[0] == "a"
