@@ -1,18 +1,15 @@
 """Whole commands, from a file to published SQL, beside the peers in the same run.
 
-    python -m benchmarks.compare DATA_FOLDER PEERS_PYTHON [quora semhash_minilm pool night] [--work FOLDER]
+    python -m benchmarks.compare DATA_FOLDER PEERS_PYTHON [quora fast semhash_minilm pool night] [--work FOLDER]
 
-`quora` measures quality and speed on qqp_dev_items, `pool` the fast encoder and SemHash on pool_items, and
+`quora` and `fast` measure each encoder on qqp_dev_items, `pool` the fast one and SemHash on pool_items, and
 `night` 5,000 new items against the rest of pool_items with the default encoder. Results are lines of JSON.
 """
 
 import argparse
 import json
-import shutil
-import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +23,9 @@ from dupwatch.models.clustering.measures import bootstrap, group_counts, measure
 
 PEERS = Path(__file__).with_name("peers.py")
 COSINES = np.arange(0.80, 0.995, 0.01).round(2)
-THRESHOLDS = (0.3, 0.4, 0.45, 0.55, 0.6, 0.65, 0.7, 0.8)
+THRESHOLDS = (0.5, 0.4, 0.55, 0.6, 0.65, 0.7)
 NEW_ITEMS = 5_000
+QUORA = "qqp_dev_items.parquet"
 
 
 def peer(options: argparse.Namespace, name: str, items: str, *arguments: object) -> tuple[pd.DataFrame, Result]:
@@ -60,7 +58,7 @@ def sweep(runs: dict[float, np.ndarray], groups: np.ndarray, default: float) -> 
 
 
 def semhash_quality(options: argparse.Namespace, model: object, groups: np.ndarray) -> Result:
-    flags, _ = peer(options, "semhash", "qqp_dev_items.parquet", "--model", model, "--thresholds", *COSINES)
+    flags, _ = peer(options, "semhash", QUORA, "--model", model, "--thresholds", *COSINES)
     return sweep(runs_of(flags, COSINES, len(groups)), groups, default=0.9)
 
 
@@ -71,37 +69,35 @@ def runs_of(flags: pd.DataFrame, cosines: np.ndarray, size: int) -> dict[float, 
     return runs
 
 
-def with_models_of(install: Install, name: str) -> Install:
-    """A new store that has the fitted model and nothing else: no items, vectors or index."""
-    shutil.rmtree(install.folder.with_name(name), ignore_errors=True)
-    target = Install(install.folder.with_name(name))
-    target.run("migrate")
-    with closing(sqlite3.connect(target.folder / "dupwatch.db")) as conn, conn:
-        conn.execute("ATTACH ? AS fitted", [str(install.folder / "dupwatch.db")])
-        conn.execute("INSERT INTO collections (id, name, cache_key) SELECT id, name, cache_key FROM fitted.collections")
-        for table in "models", "model_files", "activations":
-            conn.execute(f"INSERT INTO {table} SELECT * FROM fitted.{table}")
-    return target
+def on_quora(options: argparse.Namespace, encoder: str, items: pd.DataFrame) -> Result:
+    install = Install(options.work / f"quora-{encoder}")
+    cost = install.timed("run", options.data / QUORA, "--encoder", encoder)
+    return {"method": f"dupwatch, {encoder}", **cost, **swept(install, items)}
+
+
+def swept(install: Install, items: pd.DataFrame) -> Result:
+    runs = {}
+    for threshold in THRESHOLDS:
+        install.run("dedup", DUPWATCH_THRESHOLD=str(threshold))
+        runs[threshold] = install.canonical(items)
+    return sweep(runs, items.true_group.to_numpy(), default=0.5)
+
+
+def fast(options: argparse.Namespace) -> Iterator[Result]:
+    items = pd.read_parquet(options.data / QUORA)
+    yield on_quora(options, "fast", items)
+    install = Install(options.work / "quora-fast")
+    yield {"method": "dupwatch, fast, fitted", **install.timed("retrain", "--encoder", "fast"), **swept(install, items)}
+    _, cost = peer(options, "semhash", QUORA, "--model", stand_in(options))
+    quality = semhash_quality(options, stand_in(options), items.true_group.to_numpy())
+    yield {"method": "SemHash, stand-in", **cost, **quality}
 
 
 def quora(options: argparse.Namespace) -> Iterator[Result]:
-    file = options.data / "qqp_dev_items.parquet"
-    items = pd.read_parquet(file)
+    items = pd.read_parquet(options.data / QUORA)
     groups = items.true_group.to_numpy()
-    for encoder in "accurate", "fast":
-        install = Install(options.work / f"quora-{encoder}")
-        cost = install.timed("run", file, "--encoder", encoder)
-        runs = {0.5: install.canonical(items)}
-        for threshold in THRESHOLDS:
-            install.run("dedup", DUPWATCH_THRESHOLD=str(threshold))
-            runs[threshold] = install.canonical(items)
-        yield {"method": f"dupwatch, {encoder}", **cost, **sweep(runs, groups, default=0.5)}
-    yield {"method": "dupwatch, fast, fitted", **with_models_of(install, "quora-fitted").timed("run", file)}
-
-    _, cost = peer(options, "semhash", file.name, "--model", stand_in(options))
-    yield {"method": "SemHash, stand-in", **cost, **semhash_quality(options, stand_in(options), groups)}
-
-    pairs, cost = peer(options, "mining", file.name)
+    yield on_quora(options, "accurate", items)
+    pairs, cost = peer(options, "mining", QUORA)
     near = {cosine: pairs[pairs.cosine >= cosine] for cosine in COSINES}
     runs = {
         cosine: components(len(items), part.left.to_numpy(), part.right.to_numpy()) for cosine, part in near.items()
@@ -112,7 +108,7 @@ def quora(options: argparse.Namespace) -> Iterator[Result]:
 
 
 def semhash_minilm(options: argparse.Namespace) -> Iterator[Result]:
-    groups = pd.read_parquet(options.data / "qqp_dev_items.parquet").true_group.to_numpy()
+    groups = pd.read_parquet(options.data / QUORA).true_group.to_numpy()
     yield {"method": "SemHash, MiniLM", **semhash_quality(options, "minilm", groups)}
 
 
@@ -120,9 +116,11 @@ def pool(options: argparse.Namespace) -> Iterator[Result]:
     file = options.data / "pool_items.parquet"
     install = Install(options.work / "pool-fast")
     yield {"method": "dupwatch, fast", **install.timed("run", file, "--encoder", "fast")}
-    yield {"method": "dupwatch, fast, fitted", **with_models_of(install, "pool-fitted").timed("run", file)}
-    tenth = with_models_of(install, "pool-tenth")
-    yield {"method": "dupwatch, fast, fitted, a tenth", **tenth.timed("run", tenth.file(pd.read_parquet(file)[::10]))}
+    tenth = Install(options.work / "pool-tenth")
+    yield {
+        "method": "dupwatch, fast, a tenth",
+        **tenth.timed("run", tenth.file(pd.read_parquet(file)[::10]), "--encoder", "fast"),
+    }
     yield {"method": "SemHash, stand-in", **peer(options, "semhash", file.name, "--model", stand_in(options))[1]}
     yield {"method": "dupwatch, fast", **flags_kept(install.settings)}
 
@@ -139,7 +137,7 @@ def night(options: argparse.Namespace) -> Iterator[Result]:
 
 
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (quora, semhash_minilm, pool, night)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (quora, fast, semhash_minilm, pool, night)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("python", type=Path, help="of an environment that has benchmarks/peers.txt")

@@ -7,6 +7,7 @@ It reads only data that no figure is reported on: Quora's training pairs, and a 
 
 import argparse
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ from dupwatch.models.model import fit_builtin
 from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.rules.lookalikes import word_differences
-from dupwatch.models.scorers.builtin import meaning_terms, spelling_terms
+from dupwatch.models.scorers.builtin import meaning_terms, spelling_terms, wording_terms
 from dupwatch.models.search.index import nearest_within
 from dupwatch.models.text.cleaning import clean
 
@@ -73,9 +74,9 @@ def korean_draws(data: Path) -> list[pd.DataFrame]:
     return draws
 
 
-def stream(items: pd.DataFrame, encoder: Encoder, runtime: Runtime) -> Stream:
+def stream(items: pd.DataFrame, encoder: Encoder, runtime: Runtime, sample: int | None = None) -> Stream:
     texts, groups = items.text.tolist(), items.true_group.to_numpy()
-    model = fit_builtin(texts, encoder, runtime)
+    model = fit_builtin(texts[:sample], encoder, runtime)
     vectors = model.embed(texts, runtime)[0]
     neighbours = nearest_within(vectors, threads=runtime.threads)
     corpus = Corpus(texts, vectors, neighbours.similarities)
@@ -84,8 +85,10 @@ def stream(items: pd.DataFrame, encoder: Encoder, runtime: Runtime) -> Stream:
     return Stream(pairs, groups[pairs.left] == groups[pairs.right])
 
 
-def fit(streams: list[Stream], by_spelling: bool = False, duplicate_weight: float = MEANING_WEIGHT) -> list[float]:
-    terms = np.concatenate([pairs.in_batches(spelling_terms if by_spelling else meaning_terms) for pairs, _ in streams])
+def fit(
+    streams: list[Stream], *kinds: Callable[[Pairs], np.ndarray], duplicate_weight: float = MEANING_WEIGHT
+) -> list[float]:
+    terms = np.block([[pairs.in_batches(kind) for kind in kinds or [meaning_terms]] for pairs, _ in streams])
     fitted = LogisticRegression(alpha=0.01 / len(terms), max_iter=1000, class_weight={False: 1, True: duplicate_weight})
     fitted.fit(terms[:, 1:], np.concatenate([labels for _, labels in streams]))
     return np.r_[fitted.intercept_, fitted.coef_[0]].round(2).tolist()
@@ -102,14 +105,16 @@ def main() -> None:
 
     streams = [stream(part, accurate, runtime) for part in parts]
     print("accurate", fit(streams))
-    print("alphabetic", fit(streams, True, ALPHABETIC_WEIGHT))
+    print("alphabetic", fit(streams, spelling_terms, duplicate_weight=ALPHABETIC_WEIGHT))
     korean = [stream(draw, accurate, runtime) for draw in korean_draws(arguments.data)]
-    print("syllabic", fit(korean, True, SYLLABIC_WEIGHT))
+    print("syllabic", fit(korean, spelling_terms, duplicate_weight=SYLLABIC_WEIGHT))
     # One part is the table's own sample, as in a small collection, and one is new to it, as in a large one.
     fast = fit_fast([clean(text).lower() for text in parts[0].text], accurate, runtime)
     print("fast", fit([stream(part, fast, runtime) for part in parts[:2]]))
     untrained = weighted_table([clean(text).lower() for text in parts[0].text[:SAMPLE_TEXTS]], accurate, runtime)
-    print("untrained", fit([stream(parts[0], untrained, runtime)]))
+    # A model of a small sample scores distant neighbours too. Without those the cosine would seem not to matter.
+    streams = [stream(part, untrained, runtime, sample=15_000) for part in parts[:2]]
+    print("untrained", fit(streams, meaning_terms, wording_terms))
     print("multilingual", fit([stream(parts[1], pretrained("multilingual", runtime), runtime)]))
 
 

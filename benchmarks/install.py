@@ -4,11 +4,12 @@ import io
 import json
 import os
 import shutil
+import sqlite3
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,20 @@ class Install:
     def copy(self, folder: Path) -> Install:
         shutil.rmtree(folder, ignore_errors=True)
         return Install(shutil.copytree(self.folder, folder))
+
+    def with_models_only(self, name: str) -> Install:
+        """A new store beside this one, with no items, vectors or index."""
+        shutil.rmtree(self.folder.with_name(name), ignore_errors=True)
+        target = Install(self.folder.with_name(name))
+        target.run("migrate")
+        with closing(sqlite3.connect(target.folder / "dupwatch.db")) as conn, conn:
+            conn.execute("ATTACH ? AS fitted", [str(self.folder / "dupwatch.db")])
+            conn.execute(
+                "INSERT INTO collections (id, name, cache_key) SELECT id, name, cache_key FROM fitted.collections"
+            )
+            for table in "models", "model_files", "activations":
+                conn.execute(f"INSERT INTO {table} SELECT * FROM fitted.{table}")
+        return target
 
     def run(self, *arguments: Any, **variables: str) -> str:
         return dupwatch(*arguments, cwd=self.folder, env=os.environ | variables).stdout

@@ -38,7 +38,7 @@ THRESHOLDS = (0.3, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
 
 
 def whole(options: argparse.Namespace, trained: Install) -> Iterator[Result]:
-    install = compare.with_models_of(trained, "quora-stack")
+    install = trained.with_models_only("quora-stack")
     yield {"run": install.timed("run", options.data / ITEMS)}
     items, threshold = pd.read_parquet(options.data / ITEMS), _model(trained).threshold
     yield {"qqp_dev_items": install.on_items(items, threshold, sweep=True)}

@@ -33,9 +33,10 @@ _FILE = "weights.json"
 _MEANING = {
     "accurate": [-13.05, 12.54, -0.57, 0.64, -0.09, -0.3],
     "fast": [-7.16, 5.48, -0.92, 0.6, -0.33, -0.2],
-    "untrained": [-1.84, -0.58, -1.23, 0.56, -0.91, -0.31],
+    "untrained": [-5.9, 11.68, 0.72, 0.34, -0.64, -0.16],
     "multilingual": [-15.51, 14.07, -0.6, 0.95, -0.1, 0.14],
 }
+_WORDING = [-7.62, 0.79, -1.57, 0.94, -0.88]  # The rest of the line for "untrained", in the order of `wording_terms`.
 _ALPHABETIC = [-0.93, 2.48, 0.01, -2.69]
 _SYLLABIC = [-3.52, 13.15, -2.14, -3.87]
 # Printed by benchmarks/fit_languages.py, in the order of `mixed_terms`.
@@ -59,6 +60,7 @@ class BuiltinScorer:
     alphabetic: list[float]
     syllabic: list[float]
     mixed: list[float] | None = None  # For other languages, with a multilingual encoder.
+    wording: list[float] | None = None  # Added to `meaning`, where the cosine says little.
     kind = "builtin"
     trusted_from: ClassVar[Mapping[str, float]] = {}
 
@@ -73,7 +75,7 @@ class BuiltinScorer:
         return {_FILE: json.dumps(asdict(self)).encode()}
 
     def _predict_batch(self, pairs: Pairs) -> np.ndarray:
-        probabilities = _logistic(meaning_terms(pairs), self.meaning)
+        probabilities = self._by_meaning(pairs)
         languages = pairs.parsed.language[pairs.rows]
         spelt = (pairs.mix.meaning == 0).any(axis=1) | (languages >= FOREIGN).all(axis=1)
         is_long, tickets = _are_long(pairs), are_tickets(pairs) & ~spelt
@@ -88,6 +90,11 @@ class BuiltinScorer:
         # Lifted rather than replaced, so that the order among such pairs survives.
         return np.maximum(probabilities, least + 0.04 * probabilities)
 
+    def _by_meaning(self, pairs: Pairs, cosines: np.ndarray | None = None) -> np.ndarray:
+        if self.wording is None:
+            return _logistic(meaning_terms(pairs, cosines), self.meaning)
+        return _logistic(np.c_[meaning_terms(pairs, cosines), wording_terms(pairs)], self.meaning + self.wording)
+
     def _by_spelling(self, pairs: Pairs) -> np.ndarray:
         terms = spelling_terms(pairs)
         syllabic = (pairs.parsed.language[pairs.rows] == SYLLABIC).all(axis=1)
@@ -95,7 +102,7 @@ class BuiltinScorer:
         # A multilingual encoder has a say too, with spelling taken out of the cosine again.
         of_meaning, of_spelling, common = (np.sqrt(share.prod(axis=1)) for share in pairs.mix)
         cosines = (pairs.cosines - common - of_spelling * pairs.ngram_cosines) / np.maximum(of_meaning, 0.1)
-        meaning = _logistic(meaning_terms(pairs, np.minimum(cosines, 1)), self.meaning)
+        meaning = self._by_meaning(pairs, np.minimum(cosines, 1))
         mixed = (meaning + spelling) / 2
         if self.mixed is not None:
             mixed = expit((mixed_terms(pairs) * self.mixed).sum(axis=1) + np.where(are_alone(pairs), _ALONE, _IN_A_RUN))
@@ -109,7 +116,7 @@ def for_model(encoder: Encoder, tables: Tables) -> BuiltinScorer:
     if is_static(encoder.name):
         family = "untrained" if is_untrained(encoder) else "fast"
     mixed = _MIXED["whitened" if tables.rescaling.whitens else "plain"] if family == "multilingual" else None
-    return BuiltinScorer(_MEANING[family], _ALPHABETIC, _SYLLABIC, mixed)
+    return BuiltinScorer(_MEANING[family], _ALPHABETIC, _SYLLABIC, mixed, _WORDING if family == "untrained" else None)
 
 
 def restore(files: dict[str, bytes]) -> BuiltinScorer:
@@ -137,6 +144,19 @@ def meaning_terms(pairs: Pairs, cosines: np.ndarray | None = None) -> np.ndarray
             np.minimum(words.total(words.novel[words.trait("capital", words.novel)]).max(axis=1), 2),
             # A word put into a text that is otherwise the same was put there on purpose.
             words.total(words.novel).any(axis=1) * words.shared_ends.sum(axis=1) / longest,
+        ]
+    )
+
+
+def wording_terms(pairs: Pairs) -> np.ndarray:
+    words, (weight, _, rarest_missing) = pairs.alignment, weights_of_words(pairs)
+    return np.column_stack(
+        [
+            rival_cosines(pairs),
+            words.shared_ends.sum(axis=1) / np.maximum(words.lengths.max(axis=1), 1),
+            rarest_missing.max(axis=1),
+            np.log1p(np.minimum(weight.min(axis=1), 6)),
+            np.minimum(words.missing_counts[Role.ASKING].min(axis=1), 3),
         ]
     )
 

@@ -21,18 +21,19 @@ from dupwatch.models.training.record import STOPPING, TUNING
 from dupwatch.models.training.splits import Split
 
 
-def with_fast_encoder(
+def with_weighted_table(teacher: Model, sample: Sequence[str], runtime: Runtime) -> Model:
+    sample = _as_encoded(teacher, sample[: weighting.SAMPLE_TEXTS])
+    return _with_encoder(teacher, weighting.weighted_table(sample, teacher.encoder, runtime))
+
+
+def with_distilled_table(
     teacher: Model, sample: Sequence[str], runtime: Runtime, tuning: tuple[LabelSet, Split] | None = None
 ) -> Model:
-    """The teacher reads texts only where there are labels to tune on: without them that buys little for minutes."""
-    pairs = tuning and _pairs(*tuning, TUNING)
-    if not tuning or not pairs or not pairs.duplicate.any():
-        sample = _as_encoded(teacher, sample[: weighting.SAMPLE_TEXTS])
-        return _with_encoder(teacher, weighting.weighted_table(sample, teacher.encoder, runtime))
     judged: dict[bool, list[tuple[str, str]]] = {True: [], False: []}
-    texts = _as_encoded(teacher, tuning[0].texts)
-    for one, other, same in zip(*(column.tolist() for column in pairs), strict=True):
-        judged[same].append((texts[one], texts[other]))
+    if tuning is not None:
+        texts = _as_encoded(teacher, tuning[0].texts)
+        for one, other, same in zip(*(column.tolist() for column in _pairs(*tuning, TUNING)), strict=True):
+            judged[same].append((texts[one], texts[other]))
     sample = _as_encoded(teacher, sample[:SAMPLE_TEXTS])
     return _with_encoder(teacher, fit_fast(sample, teacher.encoder, runtime, judged[True], judged[False]))
 

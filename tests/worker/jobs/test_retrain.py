@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from dupwatch.db.queries import labels, registry
+from dupwatch.models.encoders.transformer import TransformerEncoder
+from dupwatch.models.judge import network
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.training.record import GATE, TrainingRecord
@@ -264,10 +266,26 @@ def test_the_command_finishes_an_interrupted_retrain_unless_labels_have_come(dri
 def test_the_fast_encoder_needs_no_labels_and_later_retrains_keep_it(driver):
     driver.ingest(example_items())
     assert retrain(driver, encoder="fast").items() >= {"version": 1, "kind": "builtin", "outcome": "activated"}.items()
-    assert retrain(driver, encoder="fast")["outcome"] == "skipped"
+    assert [retrain(driver, encoder="fast")["outcome"] for _ in range(2)] == ["activated", "skipped"]
+    assert [model_of(driver, number).encoder.imitates for number in (1, 2)] == [False, True]
     label(driver, LABELS)
     assert retrain(driver, automatic=True)["outcome"] == "activated"
-    assert model_of(driver).encoder.digest == model_of(driver, 1).encoder.digest
+    assert model_of(driver).encoder.digest == model_of(driver, 2).encoder.digest
+
+
+@sqlite_only
+def test_the_first_fast_model_runs_no_network_and_tells_pairs_apart(driver, monkeypatch):
+    monkeypatch.setattr(network, "load", None)
+    monkeypatch.setattr(TransformerEncoder, "encode", None)
+    driver = Driver(driver.store, driver.settings.model_copy(update={"judge": True}))
+    driver.ingest(example_items())
+    retrain(driver, encoder="fast")
+    pairs = [
+        ("How do I reset my account password?", "How can I reset the password of my account?"),
+        ("How do I reset my account password?", "Which trees grow best in heavy clay soil near the coast?"),
+    ]
+    same, unrelated = judge(driver, model_of(driver), pairs)
+    assert same > 0.5 and unrelated < 0.02
 
 
 @sqlite_only

@@ -46,6 +46,11 @@ class Plan:
         return self.trains_networks or (fits_fast and self.labels >= _LABELS_TO_TUNE_FAST and self.kind != LINEAR)
 
     @property
+    def starts_fast(self) -> bool:
+        """A change to `fast` runs no network. To ask for it again has its table fitted to the collection."""
+        return is_static(self.encoder) and self.changes_encoder and not self.tunes_encoder
+
+    @property
     def encoder_share(self) -> float:
         return _ENCODER_SHARE if self.trains_networks else 0
 

@@ -16,7 +16,7 @@ from dupwatch.models.encoders.transformer import as_transformer
 from dupwatch.models.model import Model, fit_builtin
 from dupwatch.models.scorers.registry import KINDS, LABEL_FREE, LINEAR
 from dupwatch.models.training.record import TRAINING, TUNING, Details
-from dupwatch.models.training.tuning import fine_tuned, with_fast_encoder
+from dupwatch.models.training.tuning import fine_tuned, with_distilled_table, with_weighted_table
 from dupwatch.worker.config.errors import Refused
 from dupwatch.worker.engine.messages import Outcome
 from dupwatch.worker.engine.step import Step
@@ -25,7 +25,7 @@ from dupwatch.worker.jobs.retrain.outcome import activated_by, conclude
 from dupwatch.worker.jobs.retrain.state import RetrainState
 from dupwatch.worker.versions import activation, artifacts, label_free
 
-_ENOUGH_OF_THE_COLLECTION = 10_000
+_ENOUGH_OF_THE_COLLECTION, _SAMPLE_IN_HASTE = 10_000, 25_000
 _MOST_WEIGHTS_TO_TRAIN = 100_000_000  # A checkpoint holds 6 bytes for each, in one value of the database.
 
 
@@ -34,7 +34,8 @@ def fit(step: Step) -> None:
     plan, runtime = retrain.plan, retrain.runtime
     with step.store.read() as conn:
         active = registry.find(conn, step.collection_id)
-        sample = items.sample_texts(conn, step.collection_id, label_free.FIT_SAMPLE)
+        size = _SAMPLE_IN_HASTE if plan.starts_fast else label_free.FIT_SAMPLE
+        sample = items.sample_texts(conn, step.collection_id, size)
         in_use = artifacts.load(conn, active).encoder if active and not plan.encoder_was_asked else None
     if plan.learns:
         sample = _topped_up(sample, retrain)
@@ -66,22 +67,24 @@ def fit(step: Step) -> None:
 
 def _networks(retrain: RetrainState, sample: list[str], in_use: Encoder | None) -> label_free.Networks:
     plan, step = retrain.plan, retrain.step
-    networks = label_free.networks_for(sample, step.settings, step.job.collection, _starting_encoder(retrain, in_use))
     # `cnn` and `malstm` read the texts themselves. Their start has a judge only if it may itself become active.
-    judge = (
-        networks.judge
-        and not is_static(plan.encoder)
-        and (not KINDS[plan.kind].neural or KINDS[plan.kind].trees or plan.changes_encoder)
-    )
-    return networks._replace(judge=judge, tickets=networks.tickets and plan.kind in (LABEL_FREE, LINEAR))
+    kind = KINDS[plan.kind]
+    wants_judge = not is_static(plan.encoder) and (not kind.neural or kind.trees or plan.changes_encoder)
+    settings = step.settings if wants_judge else step.settings.model_copy(update={"judge": False})
+    networks = label_free.networks_for(sample, settings, step.job.collection, _starting_encoder(retrain, in_use))
+    return networks._replace(tickets=networks.tickets and plan.kind in (LABEL_FREE, LINEAR))
 
 
 def _label_free(retrain: RetrainState, networks: label_free.Networks, sample: list[str]) -> Model:
     plan, runtime = retrain.plan, retrain.runtime
     model = fit_builtin(sample, networks.encoder, runtime, networks.judge)
-    if is_static(plan.encoder) and not plan.keeps_encoder:
+    if plan.starts_fast:
+        model = with_weighted_table(model, sample, runtime)
+    elif is_static(plan.encoder) and not plan.keeps_encoder:
         with progress.part(0, 0.9):
-            model = with_fast_encoder(model, sample, runtime, (retrain.labels, retrain.split) if plan.learns else None)
+            model = with_distilled_table(
+                model, sample, runtime, (retrain.labels, retrain.split) if plan.learns else None
+            )
     with progress.part(0, 0.05 if plan.trains_networks else 1):
         return label_free.adapted(retrain.step, networks.finished(model, sample))[0]
 

@@ -9,7 +9,7 @@ from dupwatch.models.encoders.names import is_static
 from dupwatch.models.scorers.registry import KINDS, LABEL_FREE, LINEAR
 from dupwatch.worker.engine.messages import Outcome
 from dupwatch.worker.engine.step import Step
-from dupwatch.worker.jobs.retrain.choice import choose
+from dupwatch.worker.jobs.retrain.choice import Plan, choose
 from dupwatch.worker.jobs.retrain.outcome import conclude, give_up, params_of
 from dupwatch.worker.jobs.retrain.request import check_request
 from dupwatch.worker.versions import activation
@@ -60,7 +60,8 @@ def _plan_work(step: Step) -> None:
         if active is not None and not chosen.changes_encoder:
             if KINDS[active.kind].learns:
                 return give_up(step, str(shortage), newest)
-            if not is_static(chosen.encoder) or active.fitted_on == size:
+            is_unfitted = "plan" in active.details and Plan(**active.details["plan"]).starts_fast
+            if not is_static(chosen.encoder) or (active.fitted_on == size and not is_unfitted):
                 gate_note = f"the {chosen.encoder} encoder is in use already"
                 with step.finish() as conn:
                     return conclude(step, conn, Outcome.SKIPPED, gate_note, newest)
