@@ -1,9 +1,10 @@
 """Times `check` and the pages of a server, idle and during a full dedup.
 
-    python -m benchmarks.serving [--collection default] [--seconds 30] [--idle-only]
+    python -m benchmarks.serving [--collection default] [--seconds 30] [--idle-only] [--verdicts 200]
 
 It uses the store that the settings name, which must be loaded and have had a run. The dedup is a real
 `dupwatch dedup --full`, and requests go on until a while after it has published. They are sent one at a time.
+`--verdicts` gives that many random answers at the end, which stay in the store.
 """
 
 import argparse
@@ -56,11 +57,24 @@ def measure(client: httpx.Client, collection: str, texts: list[str], goes_on: Ca
     return milliseconds
 
 
+def give_verdicts(client: httpx.Client, collection: str, count: int) -> dict:
+    milliseconds, chance, where = [], random.Random(0), {"collection": collection}
+    for _ in range(count):
+        question = dict(forms(client.get("/review", params=where).text))["/review"]
+        answer = chance.choice(["same", "different"])
+        started = time.perf_counter()
+        response = client.post("/review", params=where, data=question | {"answer": answer})
+        milliseconds.append(1000 * (time.perf_counter() - started))
+        assert response.is_redirect, response.text
+    return {"a verdict": milliseconds}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--collection", default="default")
     parser.add_argument("--seconds", type=float, default=30, help="idle, and again after the dedup")
     parser.add_argument("--idle-only", action="store_true")
+    parser.add_argument("--verdicts", type=int, default=0)
     arguments = parser.parse_args()
     name = arguments.collection
     settings, store = open_install()
@@ -87,6 +101,8 @@ def main() -> None:
                 phases["during a dedup"] = measure(client, name, texts, lambda: dedup.poll() is None)
             assert dedup.returncode == 0, "the dedup failed"
             phases["just after it"] = measure(client, name, texts, for_a_while())
+        if arguments.verdicts:
+            phases["at the end"] = give_verdicts(client, name, arguments.verdicts)
 
     rows = [
         [phase, request, len(times), *(f"{value:.1f}" for value in np.percentile(times, [50, 95, 100]))]
