@@ -133,13 +133,14 @@ def _share_a_sentence(pairs: Pairs, wanted: np.ndarray) -> np.ndarray:
 
 
 def _share_only_options(pairs: Pairs, wanted: np.ndarray) -> np.ndarray:
-    """Two exam items may offer the same four numbers and ask about different things."""
+    """Two exam items may offer the same options, and ask about other things or other names."""
     options = pairs.parsed.options[pairs.rows]
     shared = wanted & (options[:, 0] == options[:, 1]) & (options[:, 0] != 0)
     if shared.any():
         stems = pairs.take(shared).of_parts(lambda row: pairs.parsed.cleaned[row].partition(OPTION)[0])
-        weight, missing, _ = weights_of_words(stems)
-        shared[shared] = (missing > _UNRELATED_STEMS * weight).all(axis=1)
+        words, (weight, missing, _) = stems.alignment, weights_of_words(stems)
+        own_names = words.total(words.novel[words.trait("capital", words.novel)]) > 0
+        shared[shared] = (missing > _UNRELATED_STEMS * weight).all(axis=1) | own_names.all(axis=1)
     return shared
 
 

@@ -40,3 +40,9 @@ def test_the_same_options_join_a_reworded_stem_and_no_other(driver):
     }
     driver.run({name: f"{stem}\nsix\neight\nten\nfour" for name, stem in stems.items()})
     assert driver.flags() == {"c": "a"}
+
+
+def test_the_same_options_do_not_join_stems_that_each_name_their_own(driver):
+    stems = {"a": "What is the currency of Japan?", "b": "Which money is the currency of India?"}
+    driver.run({name: f"{stem}\nyen\nrupee\nwon\nbaht" for name, stem in stems.items()})
+    assert not driver.flags()
