@@ -131,8 +131,8 @@ class Model:
         return self.judge.rescore(pairs, quick)
 
     def ruled(self, pairs: Pairs, probabilities: np.ndarray, margins: np.ndarray) -> np.ndarray:
-        trusted_from = dict.fromkeys(self.head.overruled, 0.0) if self.head else self.scorer.trusted_from
-        return rules.apply(pairs, probabilities, margins, trusted_from, self.threshold)
+        overruled = self.head.overruled.tolist() if self.head else ()
+        return rules.apply(pairs, probabilities, margins, self.scorer.trusted_from, overruled, self.threshold)
 
     def explain(self, corpus: Corpus, left: np.ndarray, right: np.ndarray, alike: np.ndarray) -> list[str]:
         """What is the same in pairs that are `alike`, and what differs in others. It runs no network."""

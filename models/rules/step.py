@@ -1,7 +1,7 @@
 """The last step of scoring: pairs that differ in something decisive are held back as possible duplicates."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -32,13 +32,18 @@ _MAY, _MUST = ("can", "could", "may"), ("must", "should", "shall")
 
 
 def apply(
-    pairs: Pairs, probabilities: np.ndarray, margins: np.ndarray, trusted_from: Mapping[str, float], threshold: float
+    pairs: Pairs,
+    probabilities: np.ndarray,
+    margins: np.ndarray,
+    trusted_from: Mapping[str, float],
+    overruled: Collection[str],
+    threshold: float,
 ) -> np.ndarray:
-    """For one batch. `trusted_from` has, by case, the probability from which labels have overruled its rule."""
+    """For one batch. Labels may have `overruled` a case, or shown from which probability on its rule is wrong."""
     likely = probabilities > threshold * POSSIBLE_SHARE
     if not likely.any():
         return probabilities
-    cases = cases_of(pairs, differences(pairs, margins, likely))
+    cases = cases_of(pairs, differences(pairs, margins, likely, overruled))
     needed = np.array([trusted_from.get(name, NEVER) for name in CASES])
     held = (cases >= 2) & (probabilities < needed[cases])
     # The rules know little of other languages' grammar, so what they hold there ranks just below the flags.
@@ -55,7 +60,9 @@ def cases_of(pairs: Pairs, kinds: np.ndarray) -> np.ndarray:
     return 2 * kinds.astype(np.intp) + (missing <= np.where(kinds > 0, _FEW_WORDS, 0))
 
 
-def differences(pairs: Pairs, margins: np.ndarray | None = None, wanted: np.ndarray | None = None) -> np.ndarray:
+def differences(
+    pairs: Pairs, margins: np.ndarray | None = None, wanted: np.ndarray | None = None, overruled: Collection[str] = ()
+) -> np.ndarray:
     """What holds each pair back. `margins` are the judge's, and NaN for a pair that it has not read."""
     words, (found, _) = pairs.alignment, findings(pairs, wanted)
     margins = np.full((len(pairs), 2), np.nan) if margins is None else margins
@@ -72,7 +79,12 @@ def differences(pairs: Pairs, margins: np.ndarray | None = None, wanted: np.ndar
     found[Difference.QUALIFIER] &= margins[:, 1] < _ADDS
     for kind in _JUDGE_MAY_OVERRULE:
         found[kind] &= ~agrees
-    return first_of(found | {Difference.CONTRADICTION: contradicts & (content.max(axis=1) <= _FEW_WORDS)})
+    found[Difference.CONTRADICTION] = contradicts & (content.max(axis=1) <= _FEW_WORDS)
+    # That order numbers do not matter excuses no other difference in the same pair.
+    stands = np.array([case not in overruled for case in CASES])
+    for kind in found if len(overruled) else ():
+        found[kind] &= stands[cases_of(pairs, np.full(len(pairs), kind))]
+    return first_of(found)
 
 
 def _unreadable(text: str) -> set[str]:

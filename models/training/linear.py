@@ -1,8 +1,9 @@
 """`linear`: few parameters on frozen features, kept near the label-free model, and cross-validated by family."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -14,7 +15,7 @@ from dupwatch.models.judge import network
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.rules.lookalikes import Difference
-from dupwatch.models.rules.step import CASES
+from dupwatch.models.rules.step import CASES, cases_of, differences
 from dupwatch.models.scorers import head
 from dupwatch.models.scorers.features import are_alone
 from dupwatch.models.scorers.head import ODDS, TERMS, Head
@@ -95,7 +96,7 @@ def train_head(start: Model, mined: MinedPairs) -> CrossValidated:
         means=means,
         spreads=spreads,
         weights=own,
-        overruled=_overruled(cases[examples.labelled], truth[examples.labelled]),
+        overruled=_overruled(examples.take(examples.labelled), margins[examples.labelled]),
         centre=centre,
         metric=fit_metric(vectors, pairs.take(truth), weights[truth]),
         metric_line=slope / scale * np.array([1, -cosines.mean()]),
@@ -103,8 +104,7 @@ def train_head(start: Model, mined: MinedPairs) -> CrossValidated:
         probe_bias=float(-probe @ (state_means / state_spreads)),
     )
     model, held_out = replace(start, head=fitted), head.kept_for_same_words(expit(logits), label_free, cases)
-    ends = np.cumsum([len(batch) for batch in pairs.batches()])[:-1]
-    parts = zip(pairs.batches(), np.split(held_out, ends), np.split(margins, ends), strict=True)
+    parts = _in_batches(pairs, held_out, margins)
     return CrossValidated(model, examples, np.concatenate([model.ruled(*part) for part in parts]))
 
 
@@ -140,9 +140,22 @@ def _moments(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return known.mean(axis=0).filled(0), np.where(spreads > 1e-3, spreads, 1)
 
 
-def _overruled(cases: np.ndarray, is_duplicate: np.ndarray) -> np.ndarray:
-    """A rule that enough labels speak of, and some against, becomes one more term."""
-    labels, duplicates = (np.bincount(chosen, minlength=len(CASES)) for chosen in (cases, cases[is_duplicate]))
-    taken = (labels >= _LABELS_TO_OVERRULE) & (duplicates >= _DUPLICATES_TO_OVERRULE)
-    taken[_NEVER_OVERRULED] = False
-    return np.array(CASES)[taken]
+def _overruled(labelled: Examples, margins: np.ndarray) -> np.ndarray:
+    """A rule that enough labels speak of, and some against, becomes one more term. That may uncover the next."""
+    batches, taken = list(_in_batches(labelled.pairs, margins)), np.zeros(len(CASES), bool)
+    while True:
+        names = np.array(CASES)[taken]
+        cases = np.concatenate(
+            [cases_of(batch, differences(batch, own, overruled=set(names))) for batch, own in batches]
+        )
+        labels, duplicates = (np.bincount(own, minlength=len(CASES)) for own in (cases, cases[labelled.is_duplicate]))
+        more = (labels >= _LABELS_TO_OVERRULE) & (duplicates >= _DUPLICATES_TO_OVERRULE) & ~taken
+        more[_NEVER_OVERRULED] = False
+        if not more.any():
+            return names
+        taken |= more
+
+
+def _in_batches(pairs: Pairs, *columns: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    ends = np.cumsum([len(batch) for batch in pairs.batches()])[:-1]
+    return zip(pairs.batches(), *(np.split(column, ends) for column in columns), strict=True)

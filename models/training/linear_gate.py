@@ -205,7 +205,7 @@ def _f_half(truth: np.ndarray, flagged: np.ndarray, sample_weight: np.ndarray) -
 
 
 def _finds_more(comparison: Comparison) -> bool:
-    more = comparison["challenger"]["recall"] >= _CLEARLY_MORE * comparison["active"]["recall"]
+    more = comparison["challenger"]["recall"] > _CLEARLY_MORE * comparison["active"]["recall"]
     return more and comparison["gain"] >= 0 and comparison["interval"][0] > -_NO_WORSE
 
 

@@ -14,7 +14,8 @@ def test_long_steps_say_how_far_they_are(driver, monkeypatch):
 
     monkeypatch.setattr(Step, "advance", watched)
     driver.run(example_items())
-    driver.finish(driver.submit("retrain", encoder="fast"))
+    for _ in ("made", "fitted"):
+        driver.finish(driver.submit("retrain", encoder="fast"))
 
     assert len(shown["retrain.fit"]) >= 8
     assert len(shown["dedup.plan"]) >= 5

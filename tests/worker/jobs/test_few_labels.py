@@ -48,7 +48,7 @@ def test_verdicts_overrule_a_rule_and_the_user_sees_the_gain_first(driver, tmp_p
     driver.dedup()
     right = {f"{n}1": f"{n}0" for n, pair in enumerate(LABELS + UNREVIEWED) if pair[2]}
     found = driver.flags().items() & right.items()
-    assert len(found) >= 0.9 * len(right) and len(found) >= 0.8 * len(driver.flags())
+    assert len(found) >= 0.9 * len(right) and len(found) >= 0.9 * len(driver.flags())
     expected = version.details["forecast"]["challenger"]["precision"]
     assert expected == pytest.approx(len(found) / len(driver.flags()), abs=0.15)
 
