@@ -86,8 +86,9 @@ class LinearExperiment:
         model, threshold, changes = learnt.model, start.threshold, (NO_FLAGS, NO_FLAGS)
         if len(keys):
             new, old = self._sample(model, keys), self._sample(self.active, keys)
-            if on_stored.suffices:
-                forecasts = forecast(new, old, on_stored, _THRESHOLDS, self.labels.hashes)
+            forecasts = forecast(new, old, on_stored, _THRESHOLDS, self.labels.hashes) if on_stored.suffices else []
+            # With nothing left to flag, a forecast cannot tell the two apart.
+            if any(one["challenger"]["recall"] or one["active"]["recall"] for one in forecasts):
                 threshold, details["forecast"] = self._best(forecasts)
                 findings.append(self._of_forecast(details["forecast"]))
             else:
