@@ -19,11 +19,11 @@ SAMPLE_PER_CELL = 48  # `fit_centroids` has no use for a larger sample.
 
 _LARGEST_EXACT_SCOPE = 30_000
 _ROWS_TO_SCAN = 10_000  # A query probes about as many cells as hold this many rows of its scope,
-_FEWEST_PROBES, _MOST_PROBES = 16, 96  # within these limits.
+_FEWEST_PROBES, _MOST_PROBES = 8, 96  # within these limits.
 # Vectors of n-grams form no tight cells. A query that many centroids suit about equally probes more of them.
 _UNDECIDED, _PROBES_IF_UNDECIDED = 0.08, 3
 _TINY_SCOPE = 64  # Scopes up to this size share a block, as a call would cost more than their products.
-_QUERIES_AT_ONCE = 32_768
+_QUERIES_AT_ONCE = 262_144  # Each batch gathers nearly every cell anew.
 _FITTING_ROUNDS = 8
 
 

@@ -67,7 +67,7 @@ class Settings(BaseSettings):
     judge: bool = True
     judge_folder: Path | None = None
     cache_folder: Path = Field(default_factory=lambda: Path.home() / ".cache" / "dupwatch")
-    shard_size: int = Field(default=100_000, ge=1)
+    shard_size: int | None = Field(default=None, ge=1)
     lease_seconds: float = Field(default=30, gt=0)
     max_attempts: int = Field(default=4, ge=1)
     retry_seconds: float = Field(default=2, ge=0)

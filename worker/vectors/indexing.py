@@ -11,8 +11,8 @@ from dupwatch.models.search.index import Index, assign_cells
 from dupwatch.worker.vectors.arrays import contains
 from dupwatch.worker.vectors.segments import CELLS, CENTROIDS, VECTORS, Segment, Segments
 
-# The most vectors that a search step holds at once.
-PART_ROWS = 1_000_000
+# The most vectors that a search step holds at once. Past it, every shard must read and search each part.
+PART_BYTES = 2 * 2**30
 
 
 class Layout(NamedTuple):
@@ -50,10 +50,10 @@ def read_cells(segments: Segments, layout: Layout | None, keys: np.ndarray) -> n
     return cells
 
 
-def first_part(stored: Sequence[Segment]) -> Sequence[Segment]:
+def first_part(stored: Sequence[Segment], model: Model) -> Sequence[Segment]:
     """The leading segments, when all are cut into the fewest equal parts that fit in memory."""
     ends = np.cumsum([segment.size for segment in stored])
-    return stored[: np.searchsorted(ends, ends[-1] / ceil(ends[-1] / PART_ROWS)) + 1]
+    return stored[: np.searchsorted(ends, ends[-1] / ceil(ends[-1] * model.dimensions / PART_BYTES)) + 1]
 
 
 def vector_segments(segments: Segments, model: Model) -> list[Segment]:

@@ -72,7 +72,7 @@ def test_a_cluster_keeps_its_id_when_its_canonical_item_is_deleted(driver, setti
 
 def test_the_index_is_refitted_as_the_collection_grows_and_reports_its_recall(driver, monkeypatch):
     monkeypatch.setattr(index, "_LARGEST_EXACT_SCOPE", 30)
-    monkeypatch.setattr(indexing, "PART_ROWS", 150)
+    monkeypatch.setattr(indexing, "PART_BYTES", 150 * 384)
     rows = example_items()
     with driver.store.write() as conn:
         collections.update(conn, collections.ensure(conn, "default"), model_held=True)

@@ -19,8 +19,9 @@ from dupwatch.worker.vectors.arrays import from_bytes, to_bytes
 from dupwatch.worker.vectors.segments import GRAPH, NEIGHBOURS, READINGS, Segment, Segments
 from dupwatch.worker.versions import artifacts
 
-FEWEST_SHARDS = 8
-SMALLEST_SHARD = 8192
+# Every shard passes over all segments, so past MANY_SHARDS they grow in size and not in number.
+FEWEST_SHARDS, MANY_SHARDS = 8, 16
+SMALLEST_SHARD, USUAL_SHARD, LARGEST_SHARD = 8192, 100_000, 500_000
 WORTH_ANOTHER_PROCESS = 3 * SMALLEST_SHARD
 
 
@@ -86,7 +87,8 @@ class Run:
 
     def shard_size(self, total: int) -> int:
         """Enough shards to share among workers, but none so small that starting it is most of its cost."""
-        size = min(self.step.settings.shard_size, max(SMALLEST_SHARD, total / FEWEST_SHARDS))
+        largest = self.step.settings.shard_size or min(max(USUAL_SHARD, total / MANY_SHARDS), LARGEST_SHARD)
+        size = min(largest, max(SMALLEST_SHARD, total / FEWEST_SHARDS))
         # An even number, or one of two workers idles through the last.
         return max(1, ceil(total / max(1, 2 * round(total / size / 2))))
 

@@ -71,7 +71,7 @@ def _parts(run: Run) -> Iterator[Part]:
             waiting = [segment for segment in stored if segment.id not in searched]
             if not waiting:
                 return
-            chosen = first_part(waiting)
+            chosen = first_part(waiting, run.model)
             part = read_part(segments, run.model, chosen, run.load(segments.conn, "query scopes"))
         searched.update(segment.id for segment in chosen)
         if len(chosen) == len(stored):
