@@ -46,14 +46,17 @@ def stored_time(conn: sa.Connection, moment: datetime) -> str:
     return plain if conn.dialect.name == "sqlite" else f"{plain}+00"
 
 
-def fetch_blob(conn: sa.Connection, query: sa.Select) -> bytes | None:
-    """One large value. PostgreSQL would send it as hexadecimal text unless asked otherwise."""
+def fetch_binary(conn: sa.Connection, query: sa.Select) -> Sequence[Any]:
+    """Rows with large values. PostgreSQL would send them as hexadecimal text unless asked otherwise."""
     if conn.dialect.name == "sqlite":
-        return conn.scalar(query)
+        return conn.execute(query).all()
     compiled = query.compile(conn)
     cursor: Any = conn.connection.cursor()
-    row = cursor.execute(str(compiled), compiled.params, binary=True).fetchone()
-    return row and row[0]
+    return cursor.execute(str(compiled), compiled.params, binary=True).fetchall()
+
+
+def fetch_blob(conn: sa.Connection, query: sa.Select) -> bytes | None:
+    return next((row[0] for row in fetch_binary(conn, query)), None)
 
 
 def insert_unless_present(conn: sa.Connection, table: sa.Table, **values: Any) -> int | None:

@@ -1,14 +1,17 @@
 """Segments as bytes: blocks of rows that are read and written whole."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched
 from typing import Any
 
 import sqlalchemy as sa
 
-from dupwatch.db.bulk import among, fetch_blob
+from dupwatch.db.bulk import among, fetch_binary
 from dupwatch.db.records import Segment, fetch, select
 from dupwatch.db.schema import segment_data, segments
+
+_KEYS_AT_ONCE = 32  # Segments.
 
 
 def every(conn: sa.Connection, collection_id: int) -> list[Segment]:
@@ -23,19 +26,22 @@ def add(conn: sa.Connection, text_keys: bytes, data: bytes, **columns: Any) -> N
     conn.execute(segment_data.insert().values(segment_id=segment_id, text_keys=text_keys, data=data))
 
 
-def text_keys(conn: sa.Connection, segment_id: int) -> bytes:
-    return _column(conn, segment_id, segment_data.c.text_keys)
+def text_keys(conn: sa.Connection, segment_ids: Iterable[int]) -> Iterator[bytes]:
+    """Of each segment, in the order given."""
+    for some in batched(segment_ids, _KEYS_AT_ONCE, strict=False):
+        yield from _column(conn, some, segment_data.c.text_keys)
 
 
 def data(conn: sa.Connection, segment_id: int) -> bytes:
-    return _column(conn, segment_id, segment_data.c.data)
+    return _column(conn, [segment_id], segment_data.c.data)[0]
 
 
-def _column(conn: sa.Connection, segment_id: int, column: sa.Column[Any]) -> bytes:
-    value = fetch_blob(conn, sa.select(column).where(segment_data.c.segment_id == segment_id))
-    if value is None:
-        raise LookupError(f"segment {segment_id} was removed while it was being read")
-    return value
+def _column(conn: sa.Connection, segment_ids: Sequence[int], column: sa.Column[Any]) -> list[bytes]:
+    own = segment_data.c.segment_id
+    found = dict(fetch_binary(conn, sa.select(own, column).where(among(conn, own, segment_ids))))
+    if gone := set(segment_ids) - found.keys():
+        raise LookupError(f"segment {min(gone)} was removed while it was being read")
+    return [found[segment_id] for segment_id in segment_ids]
 
 
 def remove(conn: sa.Connection, segment_ids: Iterable[int]) -> None:

@@ -48,3 +48,12 @@ def locate(sorted_keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 def contains(sorted_keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return locate(sorted_keys, wanted) >= 0
+
+
+def shared(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the keys that two sorted sets share stand in each. The fewer are looked for among the more."""
+    if len(one) < len(other):
+        return shared(other, one)[::-1]
+    places = locate(one, other)
+    found = np.flatnonzero(places >= 0)
+    return places[found], found

@@ -3,7 +3,7 @@
 A segment is an array of rows with a `key` field, sorted by it. A later segment's row hides an earlier one's.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import sqlalchemy as sa
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from dupwatch.db.queries import collections, segments
 from dupwatch.db.records import Segment
 from dupwatch.worker.config.settings import Settings
-from dupwatch.worker.vectors.arrays import contains, from_bytes, key_set, locate, to_bytes
+from dupwatch.worker.vectors.arrays import contains, from_bytes, key_set, locate, shared, to_bytes
 from dupwatch.worker.vectors.cache import Cache
 
 VECTORS = "vectors"  # key, scope, vector. Only live texts have one.
@@ -49,7 +49,7 @@ class Segments:
         ]
 
     def keys(self, chosen: Sequence[Segment]) -> np.ndarray:
-        return key_set(*map(self._keys, chosen))
+        return key_set(*(own for _, own in self._with_keys(chosen)))
 
     def rows(self, segment: Segment) -> np.ndarray:
         if self._cache is not None and (copy := self._cache.get(segment.stamp)) is not None:
@@ -62,15 +62,14 @@ class Segments:
     def look_up(self, chosen: Sequence[Segment], keys: np.ndarray, **columns: np.ndarray) -> np.ndarray:
         """Fill each column from the field of its name, for sorted keys. Gives which keys were found."""
         found = np.zeros(len(keys), dtype=bool)
-        for segment in reversed(chosen):
-            places = locate(keys, self._keys(segment))
-            wanted = np.flatnonzero(places >= 0)
-            wanted = wanted[~found[places[wanted]]]
+        for segment, own in self._with_keys(chosen[::-1]):
+            places, wanted = shared(keys, own)
+            places, wanted = places[~found[places]], wanted[~found[places]]
             if len(wanted):
                 rows = self.rows(segment)
-                found[places[wanted]] = True
+                found[places] = True
                 for name, column in columns.items():
-                    column[places[wanted]] = rows[name][wanted]
+                    column[places] = rows[name][wanted]
         return found
 
     def add(self, kind: str, version: str, rows: np.ndarray, staged: bool = False) -> None:
@@ -98,8 +97,8 @@ class Segments:
 
     def erase(self, kind: str, keys: np.ndarray) -> None:
         """Take these sorted keys out of every segment of a kind whose rows hide none of one another."""
-        for segment in self.of(kind):
-            doomed = contains(keys, self._keys(segment))
+        for segment, own in self._with_keys(self.of(kind)):
+            doomed = contains(keys, own)
             if doomed.any():
                 self.add(kind, segment.version, self.rows(segment)[~doomed])
                 self.remove([segment])
@@ -111,8 +110,8 @@ class Segments:
         small = [segment for segment in chosen if segment.size < SEGMENT_ROWS / 2]
         unseen = np.ones(len(live), dtype=bool)
         carried: list[np.ndarray] = []
-        for segment in reversed(chosen):
-            places = locate(live, self._keys(segment))
+        for segment, own in self._with_keys(chosen[::-1]):
+            places = locate(live, own)
             kept = np.flatnonzero(places >= 0)
             kept = kept[unseen[places[kept]]]
             unseen[places[kept]] = False
@@ -128,5 +127,6 @@ class Segments:
         if self._cache is not None:
             self._cache.keep_only({segment.stamp for segment in segments.every(self.conn, self.collection_id)})
 
-    def _keys(self, segment: Segment) -> np.ndarray:
-        return np.frombuffer(segments.text_keys(self.conn, segment.id), np.int64)
+    def _with_keys(self, chosen: Sequence[Segment]) -> Iterator[tuple[Segment, np.ndarray]]:
+        for segment, keys in zip(chosen, segments.text_keys(self.conn, [one.id for one in chosen]), strict=True):
+            yield segment, np.frombuffer(keys, np.int64)
