@@ -20,6 +20,7 @@ import httpx
 import pandas as pd
 import sqlalchemy as sa
 
+import dupwatch
 from benchmarks.install import COLUMNS, Install
 from dupwatch.worker.config.settings import Settings
 from tests.support.driving import COMMAND
@@ -54,18 +55,29 @@ def commands(install: Install, items: pd.DataFrame, new: pd.DataFrame, pairs: pd
         "status": ["status"],
         "check": ["check", QUESTION],
         "score, a tenth as many pairs": ["score", "pairs.csv"],
+        "match --top 5, the 1%": ["match", "new.csv", "--top", "5"],
         "export": ["export", "flags.csv"],
         "delete": ["delete", items.id.iloc[0]],
         "labels import, those pairs": ["labels", "import", "pairs.csv"],
+        "evaluate": ["evaluate"],
     }
     for name, arguments in calls.items():
         yield name, milliseconds(install.run, *arguments)
 
 
+def python(new: pd.DataFrame) -> Timings:
+    """In a process that has loaded the networks."""
+    with dupwatch.open(progress=False) as collection:
+        collection.check(QUESTION)
+        yield "check", milliseconds(collection.check, QUESTION, repeats=REPEATS)
+        yield "flagged_duplicates", milliseconds(collection.flagged_duplicates)
+        yield "match, the 1%", milliseconds(lambda: dupwatch.match(new, collection, top=5, progress=False))
+
+
 def views(settings: Settings) -> Timings:
     store = settings.open_store()
     with store.read() as conn:
-        sample = conn.execute(sa.text("SELECT item_id, cluster_id FROM flagged_duplicates")).mappings().one()
+        sample = conn.execute(sa.text("SELECT item_id, cluster_id FROM flagged_duplicates LIMIT 1")).mappings().one()
         queries = {
             "a flag by item_id": "SELECT * FROM flagged_duplicates WHERE item_id = :item_id",
             "flags by cluster_id": "SELECT * FROM flagged_duplicates WHERE cluster_id = :cluster_id",
@@ -134,6 +146,7 @@ def main() -> None:
                 install = Install(Path(folder))
                 interfaces = {
                     "command": commands(install, items, pool[-size // 100 :], labelled[: size // 10]),
+                    "Python": python(pool[-size // 100 :]),
                     "SQL": views(Settings()),
                     "HTTP": requests(),
                     "queue": queue(install, redis.url),
