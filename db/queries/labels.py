@@ -142,10 +142,8 @@ def purge(conn: sa.Connection, collection_id: int, text_hashes: Iterable[int]) -
     hashes += [text for row in removed for text in (row.left_hash, row.right_hash)]
     # Whole segments go: the next retrain encodes what it lacks.
     kept = [segment.id for segment in segments.every(conn, collection_id) if segment.kind == VECTORS]
-    keys = {
-        segment: np.frombuffer(own, np.int64) for segment, own in zip(kept, segments.text_keys(conn, kept), strict=True)
-    }
-    segments.remove(conn, [segment for segment in kept if np.isin(keys[segment], hashes).any()])
+    keys = (np.frombuffer(own, np.int64) for own in segments.text_keys(conn, kept))
+    segments.remove(conn, [segment for segment, own in zip(kept, keys, strict=True) if np.isin(own, hashes).any()])
     return len(removed)
 
 
