@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dupwatch.models.base.runtime import EncoderUnavailable, Runtime
-from dupwatch.models.encoders.tokens import tokenize
 from dupwatch.models.encoders.weights import Pretrained, downloaded
 from dupwatch.models.judge.memory import Memory
 
@@ -22,7 +21,6 @@ JUDGE = Pretrained(
     revision="a150876415327c80daeff35ca6f68f5ed8cf5c24",
 )
 FILES = ("config.json", "model.safetensors", "tokenizer.json")
-_TOKENS_OF_A_TEXT = 62
 _loading = Lock()
 
 
@@ -46,13 +44,7 @@ def probed(asked: list[tuple[str, str]], probe: np.ndarray, memory: Memory, runt
 def states(asked: list[tuple[str, str]], memory: Memory, runtime: Runtime) -> np.ndarray:
     """They are too large to keep, so only the margins are remembered."""
     network = load(runtime)
-    ids, offsets = tokenize(network.tokenizer, [text for both in asked for text in both], runtime.threads)
-    texts = [_shortened(tokens) for tokens in np.split(ids, offsets[1:])[:-1]]
-    opening, closing = network.tokenizer.encode("").ids
-    sequences = [
-        np.r_[opening, one, closing, other, closing] for one, other in zip(texts[::2], texts[1::2], strict=True)
-    ]
-    logits, read = network.read(sequences, runtime.threads)
+    logits, read = network.read(network.sequences(asked, runtime.threads), runtime.threads)
     memory.remember(_keys(asked).tolist(), logits[:, [1]] - logits[:, [0, 2]])
     return read
 
@@ -88,9 +80,3 @@ def _keys(asked: list[tuple[str, str]]) -> np.ndarray:
 def _key(premise: str, hypothesis: str) -> int:
     both = f"{JUDGE.revision}\0{premise}\0{hypothesis}".encode(errors="surrogatepass")
     return int.from_bytes(blake2b(both, digest_size=8).digest(), signed=True)
-
-
-def _shortened(tokens: np.ndarray) -> np.ndarray:
-    """A long text loses its middle."""
-    half = _TOKENS_OF_A_TEXT // 2
-    return tokens if len(tokens) <= _TOKENS_OF_A_TEXT else np.r_[tokens[:half], tokens[-half:]]

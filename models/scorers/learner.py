@@ -45,7 +45,7 @@ class TrainingTask:
     stopping: Examples
     settings: TrainingSettings
     control: TrainingControl
-    tuning: Examples | None = None  # For a `stack`: those that its encoder was tuned on.
+    tuning: Examples | None = None  # For a `stack`: those that its networks learn from.
     earlier: Learner | None = None  # The active version's.
     with_judge: bool = False  # Whether the judge can be asked.
 

@@ -15,7 +15,7 @@ class Kind(NamedTuple):
     learns: bool = True
     neural: bool = False  # Training it takes TensorFlow. Scoring with it does not.
     trees: bool = False  # They take the judge's answer as a feature.
-    fine_tunes: bool = False  # It trains the encoder too, and its networks serve later versions.
+    fine_tunes: bool = False  # It tunes the judge or the encoder, and its networks serve later versions.
 
 
 LABEL_FREE, LINEAR, DEFAULT_KIND, MOST_ACCURATE = "builtin", "linear", "xgboost", "stack"

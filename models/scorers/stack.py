@@ -1,6 +1,6 @@
-"""`stack`: trees over a fine-tuned encoder judge every pair, and a cross-encoder helps where they are unsure.
+"""`stack`: trees score every pair, and a cross-encoder helps where they are unsure.
 
-For those pairs, a second set of trees takes the cross-encoder's score as one more feature. Both networks
+For those pairs, a second set of trees takes the cross-encoder's score as one more feature. Networks
 learn from the tuning texts and the trees from others, so the trees see scores as a run will.
 """
 
@@ -17,14 +17,14 @@ from dupwatch.models.scorers import boosted
 from dupwatch.models.scorers.boosted import Boosted, Trees
 from dupwatch.models.scorers.features import ranks
 from dupwatch.models.scorers.learner import Examples, TrainingTask
-from dupwatch.models.scorers.neural.cross import CrossEncoder
+from dupwatch.models.scorers.neural.cross import CrossEncoder, TunedJudge
 from dupwatch.models.scorers.trees import Rows, columns_of, gains_of
 
 _NETWORK_SHARE = 0.92  # Of the time.
 _LEAST_SECONDS_FOR_TREES = 120
-_MOST_CROSS_SCORES = 200_000  # The rows that the second trees learn from: the network has to read them all.
+_MOST_CROSS_SCORES = 60_000  # The rows that the second trees learn from: the network has to read them all.
 _BEYOND_DOUBT = 1  # In log-odds. The first trees are surer of the pairs that they learnt from than of others.
-_MANIFEST, _NETWORK, _SECOND = "stack.json", "cross.safetensors", "second"
+_MANIFEST, _SECOND = "stack.json", "second"
 
 
 @dataclass(frozen=True)
@@ -53,26 +53,28 @@ class Stack:
 
     def files(self) -> dict[str, bytes]:
         manifest = json.dumps({"doubt": self.doubt, "neighbours": self.neighbours}).encode()
-        return self.first.files() | self.second.files(_SECOND) | {_MANIFEST: manifest, _NETWORK: self.network.weights}
+        own = {_MANIFEST: manifest, self.network.FILE: self.network.weights}
+        return self.first.files() | self.second.files(_SECOND) | own
 
 
 def restore(files: dict[str, bytes]) -> Stack | Boosted:
     first = boosted.restore(files)
-    if _NETWORK not in files:
-        return first
-    network, second = CrossEncoder(files[_NETWORK]), Trees.restore(files, _SECOND)
-    return Stack(first, network, second, **json.loads(files[_MANIFEST]))
+    for kind in CrossEncoder, TunedJudge:
+        if kind.FILE in files:
+            return Stack(first, kind(files[kind.FILE]), Trees.restore(files, _SECOND), **json.loads(files[_MANIFEST]))
+    return first
 
 
 def train(task: TrainingTask) -> tuple[Stack | Boosted, Curve]:
     """With no tuning examples, it trains new trees around the earlier version's network."""
     if task.tuning is None:
-        return _with_trees(task.earlier.network if isinstance(task.earlier, Stack) else None, task)
+        earlier = task.earlier.network if isinstance(task.earlier, Stack) else None
+        return _with_trees(None if isinstance(earlier, TunedJudge) and not task.with_judge else earlier, task)
     from dupwatch.models.scorers.neural.cross_fitting import fit
 
     given = task.control
     for_network = given._replace(seconds=given.seconds * _NETWORK_SHARE)
-    network, curve = fit(task.tuning, task.stopping, for_network, task.settings.seed)
+    network, curve = fit(task.tuning, task.stopping, for_network, task.settings.seed, from_judge=task.with_judge)
     seconds = max((given.seconds - for_network.seconds) / 2, _LEAST_SECONDS_FOR_TREES)
     for_trees = TrainingControl(seconds, lambda _: given.progress(1))
     learner, trees_curve = _with_trees(network, replace(task, control=for_trees))

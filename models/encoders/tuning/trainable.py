@@ -117,14 +117,18 @@ class TrainableBert:
         return batch.pooling @ hidden
 
     def _attend(self, block: str, hidden: tf.Tensor, apart: tf.Tensor) -> tf.Tensor:
-        depth = self._bert.width // self._bert.heads
-        shape = -1, tf.shape(apart)[-1], self._bert.heads, depth
-        queries, keys, values = (
-            tf.transpose(tf.reshape(self._dense(f"{block}.{role}", hidden), shape), (0, 2, 1, 3))
-            for role in ("query", "key", "value")
-        )
-        attention = tf.nn.softmax(tf.matmul(queries, keys, transpose_b=True) * depth**-0.5 + apart)
+        places = tf.shape(apart)[-1]
+        queries, keys, values = (self._by_head(f"{block}.{role}", hidden, places) for role in ("query", "key", "value"))
+        attention = tf.nn.softmax(self._scores(block, queries, keys) + apart)
         return tf.reshape(tf.transpose(attention @ values, (0, 2, 1, 3)), (-1, self._bert.width))
+
+    def _by_head(self, module: str, rows: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+        """[row, head, place, depth]"""
+        shape = -1, places, self._bert.heads, self._bert.width // self._bert.heads
+        return tf.transpose(tf.reshape(self._dense(module, rows), shape), (0, 2, 1, 3))
+
+    def _scores(self, block: str, queries: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(queries, keys, transpose_b=True) * queries.shape[-1] ** -0.5
 
     def _close(self, block: str, inner: tf.Tensor, skipped: tf.Tensor) -> tf.Tensor:
         return self._normalise(block, self._dense(f"{block}.dense", inner) + skipped)

@@ -9,22 +9,24 @@ from itertools import product
 import numpy as np
 import pytest
 import safetensors.numpy
+from scipy.special import expit
 
 from dupwatch.models.base.control import TrainingControl
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.base.settings import StackSettings, TrainingSettings
 from dupwatch.models.encoders.registry import pretrained
 from dupwatch.models.encoders.tuning import schedule
-from dupwatch.models.encoders.tuning.trainable import pack
 from dupwatch.models.model import fit_builtin
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.scorers import stack
 from dupwatch.models.scorers.boosted import Boosted
 from dupwatch.models.scorers.learner import Examples, TrainingTask
 from dupwatch.models.scorers.neural import cross_fitting
-from dupwatch.models.scorers.neural.cross import OUTPUT, CrossEncoder, Reader
+from dupwatch.models.scorers.neural.cross import OUTPUT, CrossEncoder, TunedJudge
+from dupwatch.models.scorers.neural.trainable_cross import TrainableCross, TrainableJudge
 from dupwatch.models.scorers.trees import columns_of
 from dupwatch.models.search.index import NEIGHBOURS, nearest_within
+from dupwatch.worker.config.settings import Settings
 from tests.support.encoder_folders import write_folder
 from tests.support.tickets import THINGS
 
@@ -66,7 +68,7 @@ def task(model):
 @pytest.fixture(scope="module", autouse=True)
 def quick_learning():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cross_fitting, "_RATE", 1e-3)
+        patch.setattr(TrainableCross, "rate", 1e-3)
         patch.setattr(cross_fitting, "_MOST_EPOCHS", 12)
         patch.setattr(schedule, "_CHECKS", 2)
         yield
@@ -151,16 +153,37 @@ def test_odd_texts_score_finitely_symmetrically_and_alone(trained, model):
         assert logits([row + 1], [row]) == square[row, row + 1]
 
 
-def test_serving_computes_what_training_does(trained, task, model):
-    pairs, bert = task.stopping.pairs.take(np.arange(0, 300, 20)), model.encoder.network(RUNTIME)
-    network, weights = cross_fitting.TrainableCross(bert, 1), safetensors.numpy.load(trained.network.weights)
+def test_serving_computes_what_training_does(trained, task):
+    pairs = task.stopping.pairs.take(np.arange(0, 300, 20))
+    in_order = np.array([sorted(sides, key=pairs.corpus.texts.__getitem__) for sides in pairs.rows])
+    pairs = replace(pairs, left=in_order[:, 0], right=in_order[:, 1])
+    network, weights = TrainableCross(pairs), safetensors.numpy.load(trained.network.weights)
     network.load({name: array.astype(np.float32) for name, array in weights.items()})
-    texts = [text for sides in pairs.rows for text in sorted(pairs.texts(sides))]
-    tokens = map(Reader(bert, pairs, texts).tokens, np.arange(len(texts)).reshape(-1, 2))
     assert weights[OUTPUT].any()
-    np.testing.assert_allclose(
-        trained.network.logits(pairs), network.outputs(pack(bert, *zip(*tokens, strict=True))), atol=0.2
-    )
+    np.testing.assert_allclose(trained.network.logits(pairs), network.outputs(network.packed(pairs)), atol=0.2)
+
+
+def test_the_judge_learns_and_is_served_as_it_was_trained(trained, task, model):
+    long = "Is it true that " + "some very old and " * 12 + "red lamps break?"
+    texts = [
+        "How do I buy a car?",
+        "How can I purchase a car?",
+        "How do I sell a car?",
+        "Dogs bite men",
+        "Men bite dogs",
+    ]
+    corpus = Corpus([*texts, long, long.replace("red", "blue")], np.zeros((7, 1), np.int8))
+    pairs = model.pairs(corpus, [0, 0, 3, 5], [1, 2, 4, 6], replace(RUNTIME, judge_folder=Settings().judge_folder))
+    network, contrary = TrainableJudge(pairs), np.array([0, 1, 0, 1], np.float32)
+    assert (np.sign(TunedJudge(safetensors.numpy.save({})).logits(pairs))[:2] == [1, -1]).all()
+    for _ in range(6):
+        network.learn(network.packed(pairs), lambda logits: expit(logits) - contrary, 2e-3)
+
+    tuned = replace(trained, network=TunedJudge(safetensors.numpy.save(network.weights())))
+    logits = stack.restore(tuned.files()).network.logits(pairs)
+    assert ((logits > 0) == contrary).all()
+    np.testing.assert_allclose(logits, network.outputs(network.packed(pairs)), atol=0.3)
+    assert isinstance(stack.train(replace(task, tuning=None, earlier=tuned, with_judge=False))[0], Boosted)
 
 
 def test_a_crashed_training_goes_on_from_its_checkpoint(task):

@@ -38,7 +38,7 @@ def test_a_schedule_trains_a_stack_given_the_labels_and_the_time(labels, minutes
 def test_a_stack_gets_new_trees_until_its_labels_have_grown_by_a_quarter():
     stack = plan_for(40_000, model="stack")
     refit = plan_for(49_000, stack, automatic=True)
-    assert (refit.kind, refit.trains_networks, refit.tunes_encoder) == ("stack", False, False)
+    assert (refit.kind, refit.trains_networks, refit.needs_tuning_texts) == ("stack", False, False)
     assert plan_for(50_000, stack, refit, automatic=True).trains_networks
     assert not plan_for(50_000, stack, minutes=30, automatic=True).trains_networks
     assert plan_for(40_000, stack, model="stack").trains_networks

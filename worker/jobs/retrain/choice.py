@@ -15,7 +15,6 @@ _LABELS_FOR_TREES = 5_000
 _LABELS_FOR_STACK, _MINUTES_FOR_STACK = 20_000, 60
 # What is costly is done again, unasked, only once the labels have grown by these factors.
 _GROWTH_FOR_NETWORKS, _GROWTH_FOR_ENCODER_COMPARISON = 1.25, 2
-_ENCODER_SHARE = 0.33  # Of the budget of a `stack`. Its cross-encoder and trees have the rest.
 
 
 @dataclass(frozen=True)
@@ -41,18 +40,14 @@ class Plan:
         return KINDS[self.kind].fine_tunes and not self.keeps_encoder
 
     @property
-    def tunes_encoder(self) -> bool:
+    def needs_tuning_texts(self) -> bool:
         fits_fast = is_static(self.encoder) and not self.keeps_encoder
         return self.trains_networks or (fits_fast and self.labels >= _LABELS_TO_TUNE_FAST and self.kind != LINEAR)
 
     @property
     def starts_fast(self) -> bool:
         """A change to `fast` runs no network. To ask for it again has its table fitted to the collection."""
-        return is_static(self.encoder) and self.changes_encoder and not self.tunes_encoder
-
-    @property
-    def encoder_share(self) -> float:
-        return _ENCODER_SHARE if self.trains_networks else 0
+        return is_static(self.encoder) and self.changes_encoder and not self.needs_tuning_texts
 
 
 def choose(

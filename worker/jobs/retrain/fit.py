@@ -54,10 +54,9 @@ def fit(step: Step) -> None:
     if plan.encoder_is_open:
         start = suited_to_language(retrain, start, sample)
     curve = None
-    if plan.trains_networks:
+    if share := retrain.encoder_share(start):
         _refuse_if_untrainable(start.encoder, runtime)
-        control = retrain.control(plan.encoder_share)
-        start, curve = fine_tuned(start, retrain.labels, retrain.split, runtime, control)
+        start, curve = fine_tuned(start, retrain.labels, retrain.split, runtime, retrain.control(share))
     artifact = start.to_bytes()
     with step.finish() as conn:
         retrain.stage(conn, {"start": artifact, "encoder_curve": json.dumps(curve and curve._asdict()).encode()})
@@ -85,7 +84,7 @@ def _label_free(retrain: RetrainState, networks: label_free.Networks, sample: li
             model = with_distilled_table(
                 model, sample, runtime, (retrain.labels, retrain.split) if plan.learns else None
             )
-    with progress.part(0, 0.05 if plan.trains_networks else 1):
+    with progress.part(0, 0.05 if retrain.encoder_share(model) else 1):
         return label_free.adapted(retrain.step, networks.finished(model, sample))[0]
 
 

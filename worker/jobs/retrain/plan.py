@@ -36,7 +36,7 @@ def _plan_work(step: Step) -> None:
     with step.store.read() as conn:
         rows, newest = labels.for_training(conn, step.collection_id), labels.newest(conn, step.collection_id)
         active, learnt = registry.find(conn, step.collection_id), learnt_texts(conn, step.collection_id)
-        tuned, size = tuned_texts(conn, active), items.count(conn, step.collection_id)
+        size = items.count(conn, step.collection_id)
         versions = registry.every(conn, step.collection_id)
         used = {one.encoder for one in registry.history(conn, step.collection_id)}
         last = jobs.latest(conn, step.collection_id, JobKind.RETRAIN, RAN_TO_END)
@@ -47,11 +47,16 @@ def _plan_work(step: Step) -> None:
     minutes = params.budget or step.settings.training.budget_minutes
     failed = last is not None and last.state == JobState.FAILED
     chosen = choose(params, minutes, len(rows), newest, versions, used, failed, of_tickets)
+    tuned = NO_TEXTS
+    if active is not None and chosen.keeps_encoder:
+        with step.store.read() as conn:
+            tuned = tuned_texts(conn, active, KINDS[chosen.kind].fine_tunes)
 
     try:
         check_enough(label_set, of_tickets and chosen.kind == LINEAR)
-        tuned = tuned if chosen.keeps_encoder else NO_TEXTS
-        parts = unsplit(label_set) if chosen.kind == LINEAR else split(label_set, learnt, tuned, chosen.tunes_encoder)
+        parts = (
+            unsplit(label_set) if chosen.kind == LINEAR else split(label_set, learnt, tuned, chosen.needs_tuning_texts)
+        )
         labelled = label_set, parts
     except TooFewLabels as shortage:
         if params.model is not None or not chosen.encoder_was_asked:

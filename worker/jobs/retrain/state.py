@@ -12,6 +12,7 @@ from dupwatch.db.ledger import job_data
 from dupwatch.db.queries import labels, published, registry
 from dupwatch.db.records import ModelVersion
 from dupwatch.models.base.control import TrainingControl
+from dupwatch.models.encoders.transformer import is_pretrained
 from dupwatch.models.judge.memory import Memory
 from dupwatch.models.model import Model
 from dupwatch.models.training.label_set import LabelSet
@@ -26,6 +27,8 @@ from dupwatch.worker.versions import artifacts
 
 if TYPE_CHECKING:
     from dupwatch.models.training.experiment import Experiment
+
+_ENCODER_SHARE = 0.33
 
 
 class RetrainState:
@@ -45,6 +48,10 @@ class RetrainState:
     def staged(self, name: str) -> bytes:
         with self.step.store.read() as conn:
             return job_data.get(conn, self.step.job.id, name)
+
+    def encoder_share(self, start: Model) -> float:
+        """Of the budget. A `stack` that can tune the judge spends it all there, and its stored vectors stay good."""
+        return _ENCODER_SHARE if self.plan.trains_networks and start.judge is None else 0
 
     def control(self, share_of_budget: float) -> TrainingControl:
         step, name = self.step, f"checkpoint/{self.step.row.kind}"
@@ -135,12 +142,11 @@ def texts_seen_by(conn: sa.Connection, version: ModelVersion) -> np.ndarray:
     ).ravel()
 
 
-def tuned_texts(conn: sa.Connection, version: ModelVersion | None) -> np.ndarray:
+def tuned_texts(conn: sa.Connection, version: ModelVersion, with_cross_encoder: bool) -> np.ndarray:
     """Those that a version's networks were trained on, perhaps for an earlier version."""
-    if version is None:
+    encoder = artifacts.load(conn, version).encoder
+    if is_pretrained(encoder) and not with_cross_encoder:
         return NO_TEXTS
-    digest = version.details.get("encoder_digest") or artifacts.load(conn, version).encoder.digest
-    sharing = [
-        one for one in registry.every(conn, version.collection_id) if one.details.get("encoder_digest") == digest
-    ]
+    versions = registry.every(conn, version.collection_id)
+    sharing = [one for one in versions if one.details.get("encoder_digest") == encoder.digest]
     return next((record.tuned for one in (version, *sharing) if (record := record_of(conn, one))), NO_TEXTS)

@@ -15,7 +15,7 @@ from dupwatch.worker.vectors.arrays import to_bytes
 
 def encode(step: Step) -> None:
     retrain = RetrainState(step)
-    # Only a cross-encoder goes on to learn from the texts that the encoder was tuned on.
+    # Only a cross-encoder goes on to learn from the tuning texts.
     needed = (retrain.split.part != TUNING) | retrain.plan.trains_networks
     retrain.provider.vectors(retrain.start, np.flatnonzero(needed))
     with step.finish() as conn:
@@ -26,7 +26,7 @@ def encode(step: Step) -> None:
 def train(step: Step) -> None:
     retrain = RetrainState(step)
     plan, settings = retrain.plan, step.settings.training
-    control = retrain.control(1 - plan.encoder_share)
+    control = retrain.control(1 - retrain.encoder_share(retrain.start))
     try:
         trained = retrain.experiment.train(retrain.start, plan.kind, settings, control, plan.trains_networks)
     except TooFewLabels as shortage:
