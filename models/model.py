@@ -28,9 +28,11 @@ from dupwatch.models.rules.reasons import reasons
 from dupwatch.models.scorers import builtin
 from dupwatch.models.scorers import registry as scorers
 from dupwatch.models.scorers.base import Scorer
+from dupwatch.models.scorers.features import are_alone, ranks
 from dupwatch.models.scorers.head import Head
 from dupwatch.models.scorers.judged import Judge, as_read, read_pairs
 from dupwatch.models.scorers.trained import TrainedScorer
+from dupwatch.models.search.index import NEIGHBOURS
 from dupwatch.models.text.cleaning import clean
 from dupwatch.models.text.folding import fold
 from dupwatch.models.text.language import ENGLISH, language_of
@@ -97,6 +99,12 @@ class Model:
         least = _LEAST_COSINES_IN_HASTE if in_haste else _LEAST_COSINES
         return similarities >= np.interp(np.arange(similarities.shape[1]), _RANKS, least).astype(np.float32)
 
+    def are_far(self, pairs: Pairs) -> np.ndarray:
+        """Those that a search would not bring to be scored."""
+        rank = ranks(pairs)
+        worth = self.worth_scoring(pairs.cosines[:, None].repeat(NEIGHBOURS, axis=1))[np.arange(len(pairs)), rank]
+        return ~are_alone(pairs) & ~(worth & (rank < NEIGHBOURS - 1))
+
     def pairs(self, corpus: Corpus, left: np.ndarray, right: np.ndarray, runtime: Runtime) -> Pairs:
         left, right = np.asarray(left, np.int64), np.asarray(right, np.int64)
         return Pairs(corpus, left, right, self.encoder, self.tables, runtime)
@@ -119,7 +127,7 @@ class Model:
             probed[asked] = network.probed(as_read(pairs, asked), self.head.probe, pairs.corpus.memory, pairs.runtime)
         probabilities, margins = self.judged(pairs, quick)
         if self.head:
-            probabilities = self.head.rescore(pairs, probabilities, margins, probed)
+            probabilities = self.head.rescore(pairs, probabilities, margins, self.are_far(pairs), probed)
         return self.ruled(pairs, probabilities, margins)
 
     def judged(self, pairs: Pairs, quick: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

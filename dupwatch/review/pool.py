@@ -56,16 +56,17 @@ def build_pool(conn: sa.Connection, collection_id: int, settings: Settings, rand
         for flagged in (True, False)
     )
     unlikely, weight = _sample_unlikely(Segments(conn, settings, collection_id), threshold, random)
-    pairs = np.concatenate([flags, possibles, unlikely])
+    added, disagreements = _disagreements(conn, collection_id)
+    pairs = np.concatenate([flags, possibles, added, unlikely])
     places, unlabelled = _open_places(conn, collection_id, pairs["texts"], len(flags))
 
     answered = np.array(reviews.answers(conn, collection_id, (Origin.AUDIT, Origin.UNCERTAIN), version), float).reshape(
         -1, 2
     )
     log_odds = expected_log_odds(pairs["probability"][places], threshold, *answered.T)
-    weights = np.where(places < len(flags) + len(possibles), 1, weight)
+    weights = np.where(places < len(pairs) - len(unlikely), 1, weight)
     order = sampling_order(log_odds, weights, pairs["other"][places], random)
-    disputed = np.isin(pairs["texts"][places[order]], _disagreements(conn, collection_id))
+    disputed = np.isin(pairs["texts"][places[order]], disagreements)
     # Every other question, for as long as they last.
     turns = np.where(disputed, np.cumsum(disputed) - 0.5, np.cumsum(~disputed))
     orders = {
@@ -82,11 +83,16 @@ def build_pool(conn: sa.Connection, collection_id: int, settings: Settings, rand
     }
 
 
-def _disagreements(conn: sa.Connection, collection_id: int) -> np.ndarray:
-    """The pairs of texts that the newest version, if it is not the active one, would flag otherwise."""
+def _disagreements(conn: sa.Connection, collection_id: int) -> tuple[np.ndarray, np.ndarray]:
+    """If the newest version is not the active one: the flags that it would add, and the `texts` of all that differ.
+
+    An added flag may join two texts that no search has paired, and then nothing else lists it.
+    """
     newest = registry.every(conn, collection_id)[-1]
-    record = None if newest.active else record_of(conn, newest)
-    return np.bitwise_xor(*np.concatenate([record.added, record.removed]).T) if record else np.empty(0, np.int64)
+    if newest.active or (record := record_of(conn, newest)) is None:
+        return np.empty(0, _ROW), np.empty(0, np.int64)
+    added = _as_rows(conn, collection_id, record.added, record.added_probabilities)
+    return added, np.bitwise_xor(*np.concatenate([record.added, record.removed]).T)
 
 
 def _open_places(
@@ -118,11 +124,17 @@ def _sample_unlikely(segments: Segments, threshold: float, random: np.random.Gen
     links = read_links(segments, graph, segments.keys([chosen]))
     links = links[links["probability"] < threshold * POSSIBLE_SHARE]
     drawn = random.permutation(links)[:MOST_UNLIKELY]
-    stored = items.by_keys(segments.conn, segments.collection_id, np.r_[drawn["key"], drawn["other"]])
-    ids = {key: item_id for item_id, key in reversed(stored)}
+    keys = np.column_stack([drawn["key"], drawn["other"]])
+    rows = _as_rows(segments.conn, segments.collection_id, keys, drawn["probability"])
+    return rows, sizes.sum() / chosen.size * max(len(links) / MOST_UNLIKELY, 1)
+
+
+def _as_rows(conn: sa.Connection, collection_id: int, keys: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """From pairs of text keys, less those whose items are gone."""
+    ids = {key: item_id for item_id, key in reversed(items.by_keys(conn, collection_id, keys.ravel()))}
     rows = [
         (max(ids[key], ids[other]), min(ids[key], ids[other]), key ^ other, probability)
-        for key, other, probability in drawn.tolist()
+        for (key, other), probability in zip(keys.tolist(), probabilities.tolist(), strict=False)
         if key in ids and other in ids
     ]
-    return np.array(rows, _ROW), sizes.sum() / chosen.size * max(len(links) / MOST_UNLIKELY, 1)
+    return np.array(rows, _ROW)

@@ -13,8 +13,10 @@ from dupwatch.models.rules.step import CASES, cases_of, differences
 from dupwatch.models.scorers.features import FEATURE_NAMES, are_alone, feature_matrix
 from dupwatch.models.scorers.trained import SAME_WORDS
 
-# A run meets many more near misses than a file of pairs holds, so each has odds of its own.
-ODDS = ("slope in a run", "slope alone", "bias in a run", "bias alone")
+# Each kind of pair has odds of its own. A run meets many more near misses than a file of pairs holds. And clustering
+# scores far pairs, which no search lists: what labels say of near ones does not hold for those.
+_KINDS = ("in a run", "far", "alone")
+ODDS = tuple(f"{term} {kind}" for term in ("slope", "bias") for kind in _KINDS)
 TERMS = (*ODDS, *(f"rule: {case}" for case in CASES), *FEATURE_NAMES)
 WIDEST = 3  # Standard deviations: it does not extrapolate.
 _LEAST_FOR_RULES = 0.05
@@ -33,20 +35,26 @@ class Head(Archived):
     probe: np.ndarray  # For the judge's state. Empty with no judge.
     probe_bias: float
 
-    def rescore(self, pairs: Pairs, label_free: np.ndarray, margins: np.ndarray, probed: np.ndarray) -> np.ndarray:
+    def rescore(
+        self, pairs: Pairs, label_free: np.ndarray, margins: np.ndarray, far: np.ndarray, probed: np.ndarray
+    ) -> np.ndarray:
         """For one batch. `probed` is NaN where the judge was not asked."""
-        terms, cases = terms_of(pairs, label_free, margins)
+        terms, cases = terms_of(pairs, label_free, margins, far)
         terms = standardised(terms[:, [TERMS.index(name) for name in self.names]], self.means, self.spreads)
         cosines = metric_cosines(pairs, self.centre, self.metric)
         logits = (terms * self.weights).sum(axis=1) + np.polyval(self.metric_line, cosines)
         return kept_for_same_words(expit(logits + np.nan_to_num(probed + self.probe_bias)), label_free, cases)
 
 
-def terms_of(pairs: Pairs, label_free: np.ndarray, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def terms_of(
+    pairs: Pairs, label_free: np.ndarray, margins: np.ndarray, far: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """For one batch: the TERMS, and each pair's place in CASES."""
-    alone, odds = are_alone(pairs), log_odds(label_free)
+    alone = are_alone(pairs)
+    kinds, features = np.column_stack([~alone & ~far, far, alone]), feature_matrix(pairs)
+    features[far] = np.nan
     cases = cases_of(pairs, differences(pairs, margins, label_free > _LEAST_FOR_RULES))
-    own = [odds * ~alone, odds * alone, ~alone, alone, cases[:, None] == np.arange(len(CASES)), feature_matrix(pairs)]
+    own = [log_odds(label_free)[:, None] * kinds, kinds, cases[:, None] == np.arange(len(CASES)), features]
     return np.column_stack(own).astype(np.float32), cases
 
 

@@ -19,15 +19,13 @@ from dupwatch.models.scorers.trained import TrainedScorer
 from dupwatch.models.training.balancing import balanced, log_odds_of
 from dupwatch.models.training.calibration import calibrate
 from dupwatch.models.training.evaluation import Evaluation, review_weights
-from dupwatch.models.training.forecast import Sample, changed_flags, evidence_of, forecast, sample_keys
-from dupwatch.models.training.gate import GateResult, compare, fault_of_labels
+from dupwatch.models.training.forecast import Changes, Sample, changed_flags, evidence_of, forecast, sample_keys
+from dupwatch.models.training.gate import GateResult, are_nearly_all_duplicates, compare, fault_of_labels
 from dupwatch.models.training.label_set import LabelSet
 from dupwatch.models.training.mining import VectorProvider, mine_pairs
 from dupwatch.models.training.record import GATE, STOPPING, TRAINING, TUNING, Comparison
 from dupwatch.models.training.splits import FEWEST_OTHERS, NO_TEXTS, Split, TooFewLabels
 from dupwatch.models.training.threshold import with_threshold
-
-_NEARLY_ALL = 0.9
 
 
 class Trained(NamedTuple):
@@ -40,8 +38,7 @@ class Trained(NamedTuple):
 
 class Outlook(NamedTuple):
     forecast: Comparison | None = None
-    added: np.ndarray = np.empty((0, 2), np.int64)
-    removed: np.ndarray = np.empty((0, 2), np.int64)
+    changes: Changes = Changes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,14 +109,14 @@ class Experiment:
         evidence, in_a_run = evidence_of(examples, held_out, challenger.mined, active.mined, NO_TEXTS)
         evidence = evidence.take(in_a_run)
         expected = forecast(new, old, evidence, [threshold], self.labels.hashes)[0] if evidence.suffices else None
-        return Outlook(expected, *changed_flags(new, old, threshold))
+        return Outlook(expected, changed_flags(new, old, threshold))
 
     def fault_of_labels(self, challenger: Evaluation) -> str:
         """Why no gain of this challenger should be believed, or nothing."""
         labels, held_out = self.labels, challenger.mined.examples(GATE)
         used = np.isin(self.split.of_labels(labels), (TRAINING, STOPPING, GATE))
-        if labels.is_duplicate[used].mean() >= _NEARLY_ALL:
-            return ""  # Then it is right to flag them all, and there is no order to test.
+        if are_nearly_all_duplicates(labels.is_duplicate[used]):
+            return ""
         rows, sides = np.unique(np.r_[labels.left[used], labels.right[used]], return_inverse=True)
         cosines = pair_cosines(self.provider.vectors(challenger.model, rows), *sides.reshape(2, -1))
         judged = held_out.take(held_out.labelled)

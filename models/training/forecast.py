@@ -1,7 +1,8 @@
 """What a version would publish: its flags on a sample of the collection, and how many of them labels expect to hold.
 
 Reviewers see pairs that were chosen by their scores. So the chance that a pair is a duplicate, given both versions'
-scores, can be learnt from their verdicts and carried over to the flags that nobody has seen.
+scores, can be learnt from their verdicts and carried over to the flags that nobody has seen. Pairs that a search lists
+were also chosen for that, so they do not speak for the far pairs that only clustering brings together.
 """
 
 from collections.abc import Sequence
@@ -26,13 +27,21 @@ from dupwatch.models.training.mining import MinedPairs, StoredTexts, VectorProvi
 from dupwatch.models.training.record import Comparison, Measures
 
 FEWEST_VERDICTS = 30
-NO_FLAGS = np.empty((0, 2), np.int64)
 
 _SAMPLE_TEXTS, _SEEDS_AT_ONCE = 2_500, 50
 _ROUNDS = 300
 _MOST_CHANGES_KEPT = 300
 # On the active version's log-odds, on what the challenger adds to them, and on the bias.
 _PRIOR, _PENALTY = np.array([1, 0.5, 0]), np.array([2, 1, 0.3])
+_FAR_PENALTY = np.array([10, 5, 1])
+
+
+class Changes(NamedTuple):
+    """Some flags that a challenger would add, and some that would go, as pairs of text keys."""
+
+    added: np.ndarray = np.empty((0, 2), np.int64)
+    removed: np.ndarray = np.empty((0, 2), np.int64)
+    added_probabilities: np.ndarray = np.empty(0, np.float32)  # By the active version.
 
 
 class Evidence(NamedTuple):
@@ -40,6 +49,7 @@ class Evidence(NamedTuple):
 
     active: np.ndarray
     challenger: np.ndarray
+    far: np.ndarray
     is_duplicate: np.ndarray
     weights: np.ndarray
     families: np.ndarray
@@ -62,7 +72,9 @@ def evidence_of(
     examples = examples.take(usable)
     active = theirs.model.score(theirs.corpus, rows[usable, 0], rows[usable, 1], theirs.runtime)
     families = ours.families[examples.pairs.rows].min(axis=1)
-    evidence = Evidence(active, held_out[usable], examples.is_duplicate, examples.weights, families)
+    evidence = Evidence(
+        active, held_out[usable], ~examples.candidate, examples.is_duplicate, examples.weights, families
+    )
     return evidence, ~are_alone(examples.pairs)
 
 
@@ -109,13 +121,12 @@ def sample_keys(models: Sequence[Model], provider: VectorProvider, threads: int)
     return keys[chosen][np.argsort(stored.places[chosen])]
 
 
-def changed_flags(challenger: Sample, active: Sample, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-    """Some flags that would be added, and some that would go, as pairs of text keys."""
+def changed_flags(challenger: Sample, active: Sample, threshold: float) -> Changes:
     size, flags = len(active.keys), (challenger.flags(threshold), active.flags(active.model.threshold))
     changed = (ours[~np.isin(ours // size, theirs // size)] for ours, theirs in (flags, flags[::-1]))
     drawn = (np.random.default_rng(0).permutation(some)[:_MOST_CHANGES_KEPT] for some in changed)
-    added, removed = (active.keys[np.column_stack(np.divmod(some, max(size, 1)))] for some in drawn)
-    return added, removed
+    added, removed = (np.column_stack(np.divmod(some, max(size, 1))) for some in drawn)
+    return Changes(active.keys[added], active.keys[removed], active.score(*added.T))
 
 
 def forecast(
@@ -127,15 +138,16 @@ def forecast(
     unreviewed |= unreviewed.mean() < 0.5
     flags = [active.flags(active.model.threshold), *map(challenger.flags, thresholds)]
     flags = [some[unreviewed[some // size]] for some in flags]
-    pairs = np.unique(
-        np.concatenate([*flags, *(one.links.right * size + one.links.left for one in (active, challenger))])
-    )
-    newer, older = np.divmod(pairs[unreviewed[pairs // size]], size)
-    terms = _terms(active.score(older, newer), challenger.score(older, newer))
-    places = [np.searchsorted(newer * size + older, some) for some in flags]
+    near = np.concatenate([one.links.right * size + one.links.left for one in (active, challenger)])
+    pairs = np.unique(np.concatenate([*flags, near]))
+    pairs = pairs[unreviewed[pairs // size]]
+    newer, older = np.divmod(pairs, size)
+    terms = _terms(active.score(older, newer), challenger.score(older, newer), ~np.isin(pairs, near))
+    places = [np.searchsorted(pairs, some) for some in flags]
 
     def measures(weights: np.ndarray) -> np.ndarray:
-        fit = fit_logistic(_terms(*evidence[:2]), evidence.is_duplicate, weights, _PRIOR, _PENALTY)
+        prior, penalty = np.tile(_PRIOR, 2), np.r_[_PENALTY, _FAR_PENALTY]
+        fit = fit_logistic(_terms(*evidence[:3]), evidence.is_duplicate, weights, prior, penalty)
         logits = terms @ fit.coefficients
         chances, to_find = expit(logits), -np.expm1(-np.bincount(newer, np.logaddexp(0, logits)))  # any one of them
         return np.array([measures_of(np.array([[chances[own].sum(), len(own), to_find.sum()]])) for own in places])
@@ -160,5 +172,6 @@ def forecast(
     ]
 
 
-def _terms(active: np.ndarray, challenger: np.ndarray) -> np.ndarray:
-    return np.column_stack([log_odds(active), log_odds(challenger) - log_odds(active), np.ones(len(active))])
+def _terms(active: np.ndarray, challenger: np.ndarray, far: np.ndarray) -> np.ndarray:
+    terms = np.column_stack([log_odds(active), log_odds(challenger) - log_odds(active), np.ones(len(active))])
+    return np.column_stack([terms * ~far[:, None], terms * far[:, None]])

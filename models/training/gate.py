@@ -14,6 +14,7 @@ _ROUNDS = 1000
 # Standard deviations above chance. A test of all labels has power to spare, and one of the gate's has not.
 _ALL_LABELS_Z, _GATE_Z = 3.1, 2.3
 _INVERTED_AUC = 0.35
+_NEARLY_ALL = 0.85
 MOST_PRECISION_LOST, LEAST_PRECISION = 0.1, 0.75
 _MOST_TIMES_THE_LABELS = 20
 
@@ -73,6 +74,11 @@ def compare(challenger: Evaluation, active: Evaluation, label_weights: np.ndarra
         flags_removed=int((before & ~now).sum()),
     )
     return GateResult(comparison, np.column_stack([active.together(old), challenger.together(new)]))
+
+
+def are_nearly_all_duplicates(is_duplicate: np.ndarray) -> bool:
+    """Then it is right to flag such pairs, and the few others are too few to show an order."""
+    return bool(is_duplicate.mean() >= _NEARLY_ALL)
 
 
 def fault_of_labels(

@@ -29,7 +29,7 @@ FOLDS = 5
 _MOST_EXAMPLES = 2_000
 _METRIC_SHRINKAGE = 3  # Times the mean variance.
 # Penalties on the squared distance from the label-free model. Where there are several, the labels choose.
-_ON_ODDS, _ON_RULES, _ON_METRIC = (30, 8, 0.3, 0.3), 1, 3
+_ON_ODDS, _ON_RULES, _ON_METRIC = (30, 30, 8, 0.3, 1, 0.3), 1, 3
 _ON_FEATURES, _ON_STATE = (30, 300, 3000), (60, 300, 3000)
 _HELD_LOG_ODDS = -1.5  # What a rule is worth, until labels say otherwise.
 _LABELS_TO_OVERRULE, _DUPLICATES_TO_OVERRULE = 15, 5
@@ -68,8 +68,8 @@ def train_head(start: Model, mined: MinedPairs) -> CrossValidated:
         ]
     )
     prior = np.zeros(design.shape[1])
-    prior[:2], prior[len(ODDS) + 2 : len(ODDS) + len(CASES)] = 1, _HELD_LOG_ODDS
-    # Clustering also scores pairs far beyond those that reviewers see, where a loose fit goes astray.
+    prior[: len(ODDS) // 2], prior[len(ODDS) + 2 : len(ODDS) + len(CASES)] = 1, _HELD_LOG_ODDS
+    # A run also scores pairs unlike those that reviewers see, where a loose fit goes astray.
     loosest = int(are_alone(pairs).mean() < 0.5)
     penalties = [
         np.r_[
@@ -131,7 +131,7 @@ def _read(start: Model, pairs: Pairs) -> tuple[np.ndarray, ...]:
         states = np.full((len(pairs), read.shape[1]), np.nan, np.float32)
         states[asked] = read
     label_free, margins = start.judged(pairs, quick)
-    return label_free, margins, states, *head.terms_of(pairs, label_free, margins)
+    return label_free, margins, states, *head.terms_of(pairs, label_free, margins, start.are_far(pairs))
 
 
 def _moments(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

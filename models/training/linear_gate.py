@@ -16,7 +16,7 @@ from dupwatch.models.scorers.head import TERMS
 from dupwatch.models.tickets import ranker
 from dupwatch.models.training import gate
 from dupwatch.models.training.forecast import (
-    NO_FLAGS,
+    Changes,
     Evidence,
     Sample,
     changed_flags,
@@ -50,8 +50,7 @@ class Challenge(NamedTuple):
     won: bool
     words: str
     details: Details
-    added: np.ndarray
-    removed: np.ndarray
+    changes: Changes
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +82,7 @@ class LinearExperiment:
         on_stored = evidence.take(in_a_run)
 
         keys = sample_keys([self.active, start], self.provider, self.runtime.threads)
-        model, threshold, changes = learnt.model, start.threshold, (NO_FLAGS, NO_FLAGS)
+        model, threshold, changes = learnt.model, start.threshold, Changes()
         if len(keys):
             new, old = self._sample(model, keys), self._sample(self.active, keys)
             forecasts = forecast(new, old, on_stored, _THRESHOLDS, self.labels.hashes) if on_stored.suffices else []
@@ -100,7 +99,7 @@ class LinearExperiment:
         truth = learnt.examples.is_duplicate[judged]
         fault = (
             ""
-            if truth.all()
+            if gate.are_nearly_all_duplicates(truth)
             else gate.fault_of_labels(learnt.examples.pairs.cosines[judged], truth, learnt.probabilities[judged], truth)
         )
         won = not fault and any(one.won for one in findings) and not any(one.lost for one in findings)
@@ -109,7 +108,7 @@ class LinearExperiment:
         target = self.target_precision
         if target and ("forecast" not in details or details["forecast"]["challenger"]["precision"] < target):
             words += f". These labels cannot show the target precision of {target:g} for its flags"
-        return Challenge(learnt._replace(model=replace(model, threshold=threshold)), won, words, details, *changes)
+        return Challenge(learnt._replace(model=replace(model, threshold=threshold)), won, words, details, changes)
 
     def _mine(self, model: Model, whole_lists: bool) -> MinedPairs:
         split = unsplit(self.labels)
@@ -146,7 +145,10 @@ class LinearExperiment:
     def _compare_lists(
         self, mined: MinedPairs, ours: np.ndarray, theirs: np.ndarray, details: Details
     ) -> list[Finding]:
-        tickets = older_lists(mined)[0]
+        """Reviewers were shown the duplicates that the active version lists first, so those can only favour it."""
+        tickets, labels = older_lists(mined)[0], self.labels
+        unchosen = labels.is_duplicate & ~labels.reviewed
+        tickets = tickets[np.isin(tickets, np.r_[labels.left[unchosen], labels.right[unchosen]])]
         tickets = tickets[~np.isin(mined.hashes[tickets], self.seen)]
         if len(tickets) < _FEWEST_TO_COMPARE:
             return []
@@ -215,6 +217,5 @@ def _shifted(model: Model, shift: float) -> Model:
         weights = model.ranker.weights + shift * (np.array(ranker.TERMS) == "bias")
         return replace(model, ranker=replace(model.ranker, weights=weights))
     assert model.head is not None
-    return replace(
-        model, head=replace(model.head, weights=model.head.weights + shift * (np.array(TERMS) == "bias in a run"))
-    )
+    weights = model.head.weights + shift * np.isin(TERMS, ("bias in a run", "bias far"))
+    return replace(model, head=replace(model.head, weights=weights))

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from dupwatch.models.base.archive import Archived
+from dupwatch.models.base.archive import Archived, nothing
 
 TUNING, TRAINING, STOPPING, GATE = range(4)
 PART_NAMES = ("tuning", "training", "stopping", "gate")
@@ -76,6 +76,7 @@ class TrainingRecord(Archived):
     # A sample of the stored pairs whose flags it would change: two text keys a row.
     added: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
     removed: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    added_probabilities: np.ndarray = field(default_factory=nothing)  # By the version that it was compared with.
 
     FILE = "record.npz"
 

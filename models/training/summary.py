@@ -61,8 +61,7 @@ def summarise_linear(challenge: Challenge, labels: LabelSet, learnt: np.ndarray)
         gate_together=np.zeros((len(labels), 2), bool),
         stream_is_duplicate=examples.is_duplicate,
         stream_probabilities=probabilities,
-        added=challenge.added,
-        removed=challenge.removed,
+        **challenge.changes._asdict(),
     )
     counts = {"total": len(labels), "duplicates": int(labels.is_duplicate.sum()), "gate": len(labels)}
     return _details(model, labels, counts, labels.is_duplicate, held_out) | challenge.details, record

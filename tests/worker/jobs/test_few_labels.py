@@ -2,16 +2,20 @@
 
 import html
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from dupwatch.db.queries import registry
+from dupwatch.db.queries import items, registry
 from dupwatch.db.states import Origin
+from dupwatch.models.clustering.clusters import Links
+from dupwatch.models.training.forecast import Changes, Evidence, forecast
 from dupwatch.models.training.gate import fault_of_precision
 from dupwatch.models.training.tradeoff import Tradeoff
 from dupwatch.reporting.page import render_report
 from dupwatch.review.pool import build_pool
+from dupwatch.review.queue import ReviewQueue
 from dupwatch.worker.jobs.retrain.state import record_of
 from dupwatch.worker.versions import activation
 from tests.support.driving import dupwatch
@@ -56,6 +60,45 @@ def test_verdicts_overrule_a_rule_and_the_user_sees_the_gain_first(driver, tmp_p
     assert (on_file["pairs"], on_file["left_out"]) == (len(UNREVIEWED), len(LABELS))
     assert on_file["wanted"]["threshold"] <= on_file["wanted"]["sure_threshold"]
     assert "in use" in dupwatch("evaluate").stdout
+
+
+@on_sqlite
+@pytest.mark.usefixtures("without_judge")
+def test_the_queue_asks_about_a_disputed_flag_that_no_search_has_paired(driver, monkeypatch):
+    driver.run({"a": "How do I reset my password?", "b": "Which trees grow in clay soil?", "c": "Is it raining?"})
+    version = in_collection(driver, registry.find, 1)
+    keys = {item.external_id: item.text_key for item in in_collection(driver, items.by_external_ids, ["a", "b"])}
+    changes = Changes(np.array([[keys["b"], keys["a"]], [keys["a"], 7]]), added_probabilities=np.array([0.02, 0.3]))
+    monkeypatch.setattr(registry, "every", lambda *_: [SimpleNamespace(active=False)])
+    monkeypatch.setattr("dupwatch.review.pool.record_of", lambda *_: changes)
+    with driver.store.read() as conn:
+        pool = build_pool(conn, version.collection_id, driver.settings, np.random.default_rng(0))
+        asked = ReviewQueue(version.collection_id, 0).ask(conn, pool, "someone")
+    assert (asked.item.external_id, asked.other.external_id, asked.candidate.probability) == ("b", "a", 0.02)
+
+
+@pytest.mark.parametrize(
+    ("far_share", "precision"), [(0, pytest.approx(0.45, abs=0.1)), (0.5, pytest.approx(0.9, abs=0.1))]
+)
+def test_labels_on_near_pairs_do_not_vouch_for_far_ones(far_share, precision):
+    """The challenger flags 100 far pairs that the active version thinks unlikely. Nine in ten labels say "same"."""
+    rows, random = np.arange(200), np.random.default_rng(0)
+    no_links = Links(*np.empty((3, 0), np.int64))
+
+    def sample(probability, flags):
+        return SimpleNamespace(
+            keys=rows,
+            scopes=0 * rows,
+            links=no_links,
+            model=SimpleNamespace(threshold=0.5),
+            flags=lambda _: flags,
+            score=lambda older, _: np.full(len(older), probability),
+        )
+
+    scores = np.full(400, 0.1), np.full(400, 0.85)
+    evidence = Evidence(*scores, random.random(400) < far_share, random.random(400) < 0.9, np.ones(400), np.arange(400))
+    (expected,) = forecast(sample(0.85, rows[1::2] * 200 + rows[::2]), sample(0.1, rows[:0]), evidence, [0.5], rows[:0])
+    assert expected["challenger"]["precision"] == precision
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def _decide(retrain: RetrainState, learnt: np.ndarray) -> GateDecision:
     result, outlook = experiment.compare(challenger, incumbent), experiment.outlook(challenger, incumbent)
     details, record = summarise(challenger, result, learnt)
     record, words = (
-        replace(record, added=outlook.added, removed=outlook.removed),
+        replace(record, **outlook.changes._asdict()),
         result.in_words(f"version {compared.version}", len(retrain.labels)),
     )
     if outlook.forecast:
