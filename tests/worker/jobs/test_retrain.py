@@ -312,6 +312,18 @@ def test_a_stack_trains_its_trees_on_texts_that_its_encoder_has_not_seen(driver)
     assert again.details["labels"]["tuning"] == counts["tuning"]
 
 
+@sqlite_only
+def test_with_the_judge_a_stack_tunes_that_and_keeps_the_stored_vectors(driver):
+    driver = Driver(driver.store, driver.settings.model_copy(update={"judge": True}))
+    driver.run({"a": "How do I reset my password?"})
+    label(driver, LABELS)
+    stack = version_of(driver, retrain(driver, model="stack", budget=0.01)["version"])
+    assert (stack.kind, stack.details["encoder_curve"]) == ("stack", None) and stack.details["labels"]["tuning"]
+    in_collection(driver, activation.activate, stack.version, "someone")
+    assert driver.dedup()["texts_encoded"] == 0
+    assert not version_of(driver, retrain(driver, model="xgboost")["version"]).details["labels"]["tuning"]
+
+
 def test_the_commands(tmp_path):
     dupwatch("labels", "import", write_labels(tmp_path / "few.csv", LABELS[:10]))
     assert "at least 60 labels" in dupwatch("retrain", status=2).stderr
