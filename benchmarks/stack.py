@@ -22,11 +22,9 @@ from benchmarks.training import quora_install
 from dupwatch.lookup.scoring import choose_model
 from dupwatch.models.base.runtime import Runtime
 from dupwatch.models.clustering.pipeline import candidate_links, cluster_links
-from dupwatch.models.encoders.registry import pretrained
 from dupwatch.models.model import Model
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.rules.step import CASES
-from dupwatch.models.scorers import builtin
 from dupwatch.models.scorers.base import Scorer
 from dupwatch.models.scorers.stack import Stack
 from dupwatch.models.scorers.trained import TrainedScorer
@@ -58,21 +56,13 @@ def pieces(options: argparse.Namespace, trained: Install) -> Iterator[Result]:
     left, right = (_rows(texts, pairs[side]) for side in ("question1", "question2"))
     truth = pairs.is_duplicate.to_numpy() == 1
 
-    def searched(model: Model) -> tuple[Corpus, Neighbours]:
-        vectors = model.embed(texts, runtime)[0]
-        near = nearest_within(vectors, threads=runtime.threads)
-        return Corpus(texts, vectors, near.similarities), near
-
-    untuned = replace(model, encoder=pretrained(model.encoder.name, runtime))
-    corpus, near = searched(model)
-    for name, rows in ("pretrained", searched(untuned)[1].rows), ("fine-tuned", near.rows):
-        listed = (rows[left] == right[:, None]).any(axis=1) | (rows[right] == left[:, None]).any(axis=1)
-        yield {"encoder": name, "candidate_recall": listed[truth].mean()}
+    vectors = model.embed(texts, runtime)[0]
+    near = nearest_within(vectors, threads=runtime.threads)
+    corpus = Corpus(texts, vectors, near.similarities)
 
     scorer = model.scorer
     assert isinstance(scorer, TrainedScorer) and isinstance(scorer.learner, Stack)
     pieces: dict[str, Scorer] = {
-        "the label-free scorer": builtin.for_model(model.encoder, model.tables),
         "the first trees": replace(scorer, learner=scorer.learner.first),
         "the whole stack": scorer,
         "without the look-alike rules": replace(scorer, trusted_from=dict.fromkeys(CASES, 0)),
@@ -111,7 +101,7 @@ def main() -> None:
     parser.add_argument("data", type=lambda path: Path(path).absolute())
     parser.add_argument("python", type=Path)
     parser.add_argument("benchmarks", nargs="*", default=benchmarks)
-    parser.add_argument("--budget", type=float, default=85)
+    parser.add_argument("--budget", type=float, default=45)
     parser.add_argument("--work", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -18,7 +18,7 @@ from dupwatch.models.rules.lookalikes import (
     word_findings,
 )
 from dupwatch.models.text.cleaning import OPTION, without_shared_sentences
-from dupwatch.models.text.language import FOREIGN, SYLLABIC
+from dupwatch.models.text.language import ENGLISH, FOREIGN, SYLLABIC
 from dupwatch.models.text.words import Role
 
 NEVER = 2.0  # A probability that no pair reaches.
@@ -45,7 +45,10 @@ def apply(
         return probabilities
     cases = cases_of(pairs, differences(pairs, margins, likely, overruled))
     needed = np.array([trusted_from.get(name, NEVER) for name in CASES])
-    held = (cases >= 2) & (probabilities < needed[cases])
+    trusted = probabilities >= needed[cases]
+    # Trust in a model ends at what it cannot read.
+    near_copies = trusted & (cases % 2 == 1) & (pairs.parsed.language[pairs.rows] == ENGLISH).all(axis=1)
+    held = (cases >= 2) & (~trusted | _differ_unreadably(pairs, near_copies))
     # The rules know little of other languages' grammar, so what they hold there ranks just below the flags.
     foreign = ((pairs.parsed.language[pairs.rows] >= FOREIGN) & (pairs.mix.meaning > 0)).all(axis=1)
     return np.where(foreign, hold_back(probabilities, held, threshold, 0.95), hold_back(probabilities, held, threshold))
@@ -67,7 +70,7 @@ def differences(
     words, (found, _) = pairs.alignment, findings(pairs, wanted)
     margins = np.full((len(pairs), 2), np.nan) if margins is None else margins
     agrees, content = (margins >= _AGREES).all(axis=1), missing_words(words)
-    agrees[agrees] = [_unreadable(one) == _unreadable(other) for one, other in pairs.parsed.cleaned[pairs.rows[agrees]]]
+    agrees &= ~_differ_unreadably(pairs, agrees)
     contradicts = margins[:, 0] < _CONTRADICTS
 
     synonyms = (word_differences(pairs) == Difference.NONE) & ~contradicts
@@ -87,8 +90,14 @@ def differences(
     return first_of(found)
 
 
+def _differ_unreadably(pairs: Pairs, wanted: np.ndarray) -> np.ndarray:
+    """An English network takes one emoji, or one foreign character, for another."""
+    differ = wanted.copy()
+    differ[wanted] = [_unreadable(one) != _unreadable(other) for one, other in pairs.parsed.cleaned[pairs.rows[wanted]]]
+    return differ
+
+
 def _unreadable(text: str) -> set[str]:
-    """The judge takes one emoji, or one foreign character, for another."""
     return {character for character in text if character >= "\u2100" or (character >= "\u0370" and character.isalpha())}
 
 

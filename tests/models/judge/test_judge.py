@@ -14,6 +14,7 @@ from dupwatch.models.judge import network
 from dupwatch.models.judge.memory import Memory
 from dupwatch.models.model import Model, fit_builtin
 from dupwatch.models.pairs.corpus import Corpus
+from dupwatch.models.rules import step
 from dupwatch.models.search.index import nearest_within
 from tests.support.driving import ROOT, example_items
 from tests.support.encoder_folders import INSTALLED
@@ -102,6 +103,15 @@ def test_exact_differences_hold_without_the_judge(model):
     exact = ("notation", "case", "not a typo", "mark-up", "wrapping")
     rows = [row for row in cases("tests/models/rules/exact_and_loose.csv") if row["kind"] in exact]
     assert not np.concatenate(mistakes(replace(model, judge=None), rows)).any()
+
+
+def test_a_model_that_labels_trust_is_not_trusted_with_what_it_cannot_read(model):
+    texts = [
+        f"My friend replied {reply} to my news, is that good?" for reply in ("wow", "ouch", "🥳", "😬", "水", "火")
+    ]
+    pairs = model.pairs(model.corpus(texts, INSTALLED), [0, 2, 4], [1, 3, 5], INSTALLED)
+    ruled = step.apply(pairs, np.full(3, 0.9), np.full((3, 2), np.nan), dict.fromkeys(step.CASES, 0.7), (), 0.5)
+    assert (ruled >= 0.5).tolist() == [True, False, False]
 
 
 def test_a_stray_not_or_number_does_not_hold_back_a_long_rewording(model):
