@@ -33,7 +33,8 @@ _ROUNDS = 300
 _MOST_CHANGES_KEPT = 300
 # On the active version's log-odds, on what the challenger adds to them, and on the bias.
 _PRIOR, _PENALTY = np.array([1, 0.5, 0]), np.array([2, 1, 0.3])
-_FAR_PENALTY = np.array([10, 5, 1])
+# Far pairs come up for review as flags, and so flatter the bolder ones that a challenger would add.
+_FAR_PENALTY = np.array([30, 30, 4])
 
 
 class Changes(NamedTuple):
