@@ -28,15 +28,7 @@ from dupwatch.models.judge.memory import Memory
 from dupwatch.models.model import Model, fit_builtin
 from dupwatch.models.pairs.batch import Pairs
 from dupwatch.models.pairs.corpus import Corpus
-from dupwatch.models.scorers.judged import (
-    LEAST_UNREAD,
-    Judge,
-    Weights,
-    are_readable,
-    are_undecided,
-    quick_terms,
-    read_pairs,
-)
+from dupwatch.models.scorers.judged import Judge, Weights, are_readable, are_undecided, quick_terms, read_pairs
 from dupwatch.models.search.index import nearest_within
 
 RUNTIME = Runtime(os.process_cpu_count() or 1)
@@ -68,7 +60,7 @@ class Domain:
         return np.c_[terms[read, :-2], self.truth[read], SHARES[self.name] * weights / weights.sum()]
 
     def measure(self, judge: Judge | None) -> Result:
-        model = replace(self.model, judge=judge and replace(judge, least_unread=LEAST_UNREAD))
+        model = replace(self.model, judge=judge)
         if self.groups is None:
             return on_lone_pairs(model, self.pairs, self.truth)
         model = adapted(model, self.pairs.corpus, RUNTIME)

@@ -30,7 +30,7 @@ from dupwatch.models.scorers import registry as scorers
 from dupwatch.models.scorers.base import Scorer
 from dupwatch.models.scorers.features import are_alone, ranks
 from dupwatch.models.scorers.head import Head
-from dupwatch.models.scorers.judged import LEAST_UNREAD, Judge, as_read, read_pairs
+from dupwatch.models.scorers.judged import Judge, as_read, read_pairs
 from dupwatch.models.scorers.trained import TrainedScorer
 from dupwatch.models.search.index import NEIGHBOURS
 from dupwatch.models.text.cleaning import clean
@@ -279,8 +279,7 @@ def fit_builtin(
     """The model that needs no labels. The sample may be of any size, even empty."""
     tables = fit_tables(sample_texts, encoder.tokenizer(runtime).get_vocab())
     tables = replace(tables, rescaling=_fit_rescaling(sample_texts if whiten else [], encoder, tables, runtime))
-    scorer = builtin.for_model(encoder, tables)
-    return Model(encoder, tables, scorer, builtin.THRESHOLD, Judge(least_unread=LEAST_UNREAD) if judge else None)
+    return Model(encoder, tables, builtin.for_model(encoder, tables), builtin.THRESHOLD, Judge() if judge else None)
 
 
 def _fit_rescaling(texts: Sequence[str], encoder: Encoder, tables: Tables, runtime: Runtime) -> Rescaling:

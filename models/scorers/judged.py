@@ -16,7 +16,6 @@ from dupwatch.models.text.language import ENGLISH
 
 # The judge reads a pair whose quick score reaches this, if one text is among the other's nearest so many.
 LEAST_SCORE, NEAREST = 0.25, 3
-LEAST_UNREAD = 0.25  # From further down, a reading hardly ever lifts a pair to a flag. Trees may make more of it.
 _LEAST_SCORE_ALONE = 0.01  # With no neighbours known, as in `score`, there are few pairs and much to gain.
 _PAIRS_TO_ADAPT_TO = 1_000
 _SHIFTS = np.arange(21) / 10  # Never below the strictest collection that was fitted on: a sample is biased that way.
@@ -40,12 +39,9 @@ class Judge:
     unread: list[float] = field(default_factory=lambda: FITTED.unread)
     read: list[float] = field(default_factory=lambda: FITTED.read)
     shift: float = 0  # In log-odds: how much more often than usual this collection's near neighbours are duplicates.
-    least_unread: float = 0  # In a run, a pair that is less likely than this without a reading gets none.
 
     def asked(self, pairs: Pairs, quick: np.ndarray) -> np.ndarray:
-        unread = expit(_logits(quick_terms(pairs, quick), self.unread) + self.shift)
-        within_reach = are_alone(pairs) | (unread >= self.least_unread)
-        return are_readable(pairs) & are_undecided(pairs, quick, self.shift) & within_reach
+        return are_readable(pairs) & are_undecided(pairs, quick, self.shift)
 
     def rescore(self, pairs: Pairs, quick: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For one batch: the probabilities, and the judge's margins, which are NaN where it was not asked."""

@@ -8,15 +8,14 @@ import numpy as np
 import pytest
 
 from dupwatch.models.base.runtime import EncoderUnavailable
-from dupwatch.models.clustering.pipeline import adapted, candidate_links, cluster_links
+from dupwatch.models.clustering.pipeline import adapted
 from dupwatch.models.encoders.registry import pretrained
 from dupwatch.models.judge import network
 from dupwatch.models.judge.memory import Memory
 from dupwatch.models.model import Model, fit_builtin
 from dupwatch.models.pairs.corpus import Corpus
 from dupwatch.models.rules import step
-from dupwatch.models.search.index import nearest_within
-from tests.support.driving import ROOT, example_items
+from tests.support.driving import ROOT
 from tests.support.encoder_folders import INSTALLED
 
 ASKED = [
@@ -66,20 +65,6 @@ def test_what_is_remembered_needs_no_network(tmp_path):
     np.testing.assert_array_equal(network.margins(ASKED[::-1], Memory([memory.fresh()]), broken), first[::-1])
     with pytest.raises(EncoderUnavailable, match="nli-deberta"):
         network.margins(ASKED, Memory(), broken)
-
-
-def test_a_run_spares_the_readings_that_would_change_no_flag(model):
-    texts = list(dict.fromkeys(item["text"] for item in example_items()))
-    vectors = model.embed(texts, INSTALLED)[0]
-    near = nearest_within(vectors)
-
-    def flags_and_readings(model):
-        corpus = Corpus(texts, vectors, near.similarities)
-        clusters = cluster_links(model, corpus, candidate_links(model, corpus, near, INSTALLED), INSTALLED)
-        return clusters.canonical.tolist(), len(corpus.memory.fresh())
-
-    sparing, thorough = map(flags_and_readings, (model, replace(model, judge=replace(model.judge, least_unread=0))))
-    assert sparing[0] == thorough[0] and sparing[1] < thorough[1]
 
 
 def test_other_weights_are_refused(tmp_path):
