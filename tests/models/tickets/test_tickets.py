@@ -7,10 +7,13 @@ import re
 
 import pytest
 
+from dupwatch.db import schema
+from dupwatch.db.states import Origin
 from dupwatch.lookup.checking import Checker
+from dupwatch.worker.versions import activation
 from tests.support.deciding import judge
 from tests.support.driving import ROOT, Driver
-from tests.support.tickets import THINGS, label, retrain
+from tests.support.tickets import THINGS, in_collection, label, retrain
 from tests.support.visiting import on_sqlite
 
 GAP = list(csv.DictReader((ROOT / "tests/models/rules/collections/ticket_gap.csv").open(encoding="utf-8")))
@@ -127,6 +130,12 @@ def test_a_history_alone_teaches_the_ranking(driver):
     assert "in the top five" in result["verdict"]
     assert driver.dedup()["texts_encoded"] == 0
     assert right_first() > before
+
+    # Had the review queue chosen these pairs, they would say nothing of whose lists are better.
+    in_collection(driver, activation.activate, 1, "someone")
+    with driver.store.write() as conn:
+        conn.execute(schema.labels.update().values(origin=Origin.UNCERTAIN))
+    assert "in the top five" not in retrain(driver)["verdict"]
 
 
 @on_sqlite
