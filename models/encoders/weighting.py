@@ -1,6 +1,7 @@
 """The `fast` encoder with no training: a transformer's input embeddings, weighted by how rare each token is.
 
-No network is run. These rows find more duplicates than what the network makes of each token alone.
+No network is run. These rows find more duplicates than what the network makes of each token alone, and as many
+as those of the published table potion-base-8M, which would be one more download.
 """
 
 from collections.abc import Sequence
